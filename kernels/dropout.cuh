@@ -1,0 +1,44 @@
+// Counter-based dropout: the twin of src/engine/dropout.rs, bit for bit.
+#pragma once
+
+#include "common.cuh"
+
+// The seed is in device memory, so that a replayed graph draws a new mask. A threshold of 0 keeps all.
+struct Dropout {
+    const unsigned *seed;
+    unsigned site, threshold;
+};
+
+class Mask {
+    static constexpr unsigned kGolden = 0x9e3779b9u;
+    unsigned key, threshold;
+    float scale;
+
+    static __device__ __forceinline__ unsigned mix(unsigned x) {
+        x = (x ^ (x >> 16)) * 0x7feb352du;
+        x = (x ^ (x >> 15)) * 0x846ca68bu;
+        return x ^ (x >> 16);
+    }
+
+  public:
+    __device__ __forceinline__ explicit Mask(const Dropout &dropout)
+        : key(0), threshold(dropout.threshold), scale(1.0f) {
+        if (threshold == 0) return;
+        key = mix(*dropout.seed ^ mix(dropout.site));
+        scale = 0x1p32f / (0x1p32f - float(threshold));
+    }
+
+    __device__ __forceinline__ unsigned row_key(unsigned row) const { return mix(key + row * kGolden); }
+
+    // 0 for a dropped value, and 1 / (1 - p) for a kept one.
+    __device__ __forceinline__ float factor(unsigned row_key, unsigned col) const {
+        return threshold == 0 || mix(row_key ^ (col * kGolden)) >= threshold ? scale : 0.0f;
+    }
+
+    __device__ __forceinline__ void apply(Floats<8> &values, int row, int col) const {
+        if (threshold == 0) return;
+        const unsigned keyed = row_key(row);
+#pragma unroll
+        for (int i = 0; i < 8; ++i) values[i] *= factor(keyed, col + i);
+    }
+};

@@ -1,0 +1,28 @@
+// Adding gradients, adding up a loss, and rounding weights. None is on a hot path.
+#include "common.cuh"
+
+extern "C" __global__ void __launch_bounds__(kBlock) add_f32(float *total, const float *addend, int count) {
+    const unsigned i = thread_index();
+    if (i < count) total[i] += addend[i];
+}
+
+extern "C" __global__ void __launch_bounds__(kBlock) add_bf16(bf16 *total, const bf16 *addend, int count) {
+    const unsigned i = thread_index();
+    if (i < count) total[i].bits = pack_bf16(to_float(total[i]) + to_float(addend[i]), 0.0f);
+}
+
+// *total += scale * sum(values), by one warp.
+extern "C" __global__ void __launch_bounds__(kBlock)
+    add_sum(float *total, const float *values, float scale, int count) {
+    if (warp_index() > 0) return;
+    float sum = 0.0f;
+    for (int i = lane_index(); i < count; i += 32) sum += values[i];
+    sum = warp_sum(sum);
+    if (lane_index() == 0) *total += scale * sum;
+}
+
+extern "C" __global__ void __launch_bounds__(kBlock)
+    round_to_bf16(bf16 *rounded, const float *values, int quads) {
+    const size_t offset = 4 * size_t(thread_index());
+    if (thread_index() < quads) store(rounded + offset, load4(values + offset));
+}

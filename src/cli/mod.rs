@@ -1,0 +1,75 @@
+//! Arguments and printing. Results go to standard output; progress and messages go to standard error.
+
+mod continual;
+mod data;
+mod doctor;
+mod embed;
+
+use anyhow::Result;
+use clap::{Args, Parser};
+use indicatif::{ProgressBar, ProgressStyle};
+use relata::encoder::Checkpoint;
+use relata::engine::{Device, DeviceChoice, Driver};
+
+/// Few-shot continual relation extraction on hand-written CUDA kernels.
+#[derive(Parser)]
+#[command(name = "relata", version)]
+pub enum Command {
+    /// Learn a benchmark's tasks one after another, and measure accuracy after each
+    Continual(continual::Arguments),
+    /// Turn lines of text into vectors, as JSON Lines
+    Embed(embed::Arguments),
+    /// Download a public data set, verify it, and print its folder
+    Data(data::Arguments),
+    /// Show the GPUs, the driver and the kernels, and what is missing
+    Doctor,
+}
+
+impl Command {
+    pub fn run(self) -> Result<()> {
+        match self {
+            Self::Continual(arguments) => continual::run(&arguments),
+            Self::Embed(arguments) => embed::run(&arguments),
+            Self::Data(arguments) => data::run(&arguments),
+            Self::Doctor => doctor::run(),
+        }
+    }
+}
+
+#[derive(Args)]
+struct DeviceArgument {
+    /// Where to compute: auto, cpu, cuda or cuda:N
+    #[arg(long, default_value = "auto")]
+    device: DeviceChoice,
+}
+
+impl DeviceArgument {
+    /// Opens the device, and says why if `auto` comes to the CPU.
+    fn open(&self) -> Result<Device> {
+        let device = Device::open(self.device)?;
+        let reason = match self.device {
+            DeviceChoice::Auto if device.is_gpu() => "",
+            DeviceChoice::Auto if Driver::find()?.is_some() => ", since the NVIDIA driver shows no GPU",
+            DeviceChoice::Auto => ", since no NVIDIA driver was found",
+            _ => "",
+        };
+        eprintln!("device: {device}{reason}");
+        Ok(device)
+    }
+}
+
+/// A bar on standard error, drawn only if that is a terminal.
+fn progress_bar(template: &str) -> ProgressBar {
+    ProgressBar::no_length().with_style(ProgressStyle::with_template(template).expect("a valid template"))
+}
+
+fn find_checkpoint(model: &str) -> Result<Checkpoint> {
+    let bar = progress_bar("downloading the model {wide_bar} {bytes}/{total_bytes}");
+    let shown = bar.clone();
+    let checkpoint = Checkpoint::find(model, move |done, all| {
+        shown.set_length(all);
+        shown.set_position(done);
+    });
+    bar.finish_and_clear();
+    Ok(checkpoint?)
+}

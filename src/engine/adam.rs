@@ -1,0 +1,127 @@
+//! Adam, as `torch.optim.Adam` computes it with its default betas and epsilon.
+
+use rayon::prelude::*;
+
+use super::cpu::vectorized;
+use super::cuda::Launch;
+use super::parameter::Group;
+use super::{DType, Feed, Parameters, Tape, Tensor};
+use crate::Result;
+
+const BETA1: f32 = 0.9;
+const BETA2: f32 = 0.999;
+const EPSILON: f32 = 1e-8;
+const RATES: &str = "adam rates";
+
+impl Feed {
+    /// Sets Adam's learning rate and its step number, counted from 1.
+    pub fn adam_step(&mut self, step: usize, learning_rate: f32) {
+        let correction = |beta: f32| 1.0 - f64::from(beta).powf(step as f64);
+        let rates = [f64::from(learning_rate) / correction(BETA1), correction(BETA2).sqrt().recip()];
+        self.array(RATES, rates.map(|rate| (rate as f32).to_bits().cast_signed()));
+    }
+}
+
+/// The optimiser: it owns the gradients and both moments of the weights that it trains.
+pub struct Adam {
+    states: Vec<State>,
+}
+
+struct State {
+    group: Group,
+    gradient: Tensor,
+    mean: Tensor,
+    square: Tensor,
+}
+
+impl Adam {
+    /// Takes charge of the gradients of these weights.
+    pub fn new(parameters: &[&Parameters]) -> Result<Self> {
+        let groups = parameters.iter().flat_map(|parameters| &parameters.groups);
+        Ok(Self { states: groups.map(State::new).collect::<Result<_>>()? })
+    }
+
+    /// Forgets the moments, as if newly made.
+    pub fn reset(&self) -> Result<()> {
+        self.states
+            .iter()
+            .flat_map(|state| [&state.mean, &state.square].into_iter().chain(&state.group.touched))
+            .try_for_each(|tensor| tensor.fill(0.0))
+    }
+
+    /// Applies the gradients of the backward pass just made. The feed needs [`Feed::adam_step`].
+    pub fn step(&self, tape: &Tape) -> Result<()> {
+        let rates = tape.input(RATES);
+        self.states.iter().try_for_each(|state| state.step(&rates))
+    }
+}
+
+impl State {
+    fn new(group: &Group) -> Result<Self> {
+        let (rows, cols) = group.values.shape();
+        let zeros = || Tensor::zeros(group.values.device(), DType::F32, rows, cols);
+        let state = Self { group: group.clone(), gradient: zeros()?, mean: zeros()?, square: zeros()? };
+        for (offset, member) in &group.members {
+            let home = state.gradient.view(*offset, member.var.value.rows(), member.var.value.cols());
+            let slot = member.var.slot.as_ref().expect("parameters are leaves");
+            // A table's gradient is always valid: backward passes add to it and `step` zeroes it.
+            slot.sum.replace(group.touched.as_ref().map(|_| home.clone()));
+            slot.home.replace(Some(home));
+        }
+        Ok(state)
+    }
+
+    fn step(&self, rates: &Tensor) -> Result<()> {
+        let Group { values, rounded, touched, members } = &self.group;
+        if touched.is_none() {
+            for slot in members.iter().filter_map(|(_, member)| member.var.slot.as_ref()) {
+                if let (None, Some(unreached)) = (slot.sum.take(), &*slot.home.borrow()) {
+                    unreached.fill(0.0)?;
+                }
+            }
+        }
+        let Some(gpu) = values.device().gpu() else {
+            self.step_on_cpu(rates);
+            return Ok(());
+        };
+        let Self { gradient, mean, square, .. } = self;
+        let (rows, cols) = values.shape();
+        gpu.launch(
+            Launch::warp_per_item("adam_step", rows),
+            &[
+                values, rounded, gradient, mean, square, touched, rates, &BETA1, &BETA2, &EPSILON, &rows,
+                &cols,
+            ],
+        )
+    }
+
+    fn step_on_cpu(&self, rates: &Tensor) {
+        let (step_size, square_correction) = (rates.read()[0], rates.read()[1]);
+        let touched = self.group.touched.as_ref().map(Tensor::read_as::<i32>);
+        let touched = touched.as_deref();
+        // Dense weights go in long runs, and a table row by row.
+        let run = if touched.is_some() { self.group.values.cols() } else { 1 << 14 };
+        let [mut values, mut gradient, mut mean, mut square] =
+            [&self.group.values, &self.gradient, &self.mean, &self.square].map(Tensor::write);
+        let runs =
+            [&mut *values, &mut *gradient, &mut *mean, &mut *square].map(|all| all.par_chunks_mut(run));
+        let [values, gradient, mean, square] = runs;
+        (values, gradient, mean, square).into_par_iter().enumerate().for_each(
+            |(row, (values, gradient, mean, square))| {
+                if touched.is_some_and(|touched| touched[row] == 0) {
+                    return;
+                }
+                vectorized!({
+                    for (((value, g), m), v) in values.iter_mut().zip(&*gradient).zip(mean).zip(square) {
+                        *m = BETA1 * *m + (1.0 - BETA1) * g;
+                        *v = BETA2 * *v + (1.0 - BETA2) * g * g;
+                        *value -= step_size * *m / (v.sqrt() * square_correction + EPSILON);
+                    }
+                });
+                if touched.is_some() {
+                    gradient.fill(0.0);
+                }
+            },
+        );
+    }
+}

@@ -1,0 +1,87 @@
+//! A safe face on the `gemm` crate.
+
+use gemm::Parallelism;
+use rayon::prelude::*;
+
+/// Rows from which a thread does better on a product of its own than on a share of a common one.
+const ROWS_WORTH_A_THREAD: usize = 192;
+
+/// A strided view of f32 values.
+#[derive(Clone, Copy)]
+pub struct Matrix<'a> {
+    values: &'a [f32],
+    rows: usize,
+    cols: usize,
+    row_stride: usize,
+    col_stride: usize,
+}
+
+impl<'a> Matrix<'a> {
+    pub fn new(values: &'a [f32], rows: usize, cols: usize) -> Self {
+        Self::strided(values, rows, cols, cols)
+    }
+
+    pub fn strided(values: &'a [f32], rows: usize, cols: usize, row_stride: usize) -> Self {
+        assert!(rows > 0 && cols > 0 && (rows - 1) * row_stride + cols <= values.len());
+        Self { values, rows, cols, row_stride, col_stride: 1 }
+    }
+
+    pub fn transposed(self) -> Self {
+        Self {
+            rows: self.cols,
+            cols: self.rows,
+            row_stride: self.col_stride,
+            col_stride: self.row_stride,
+            ..self
+        }
+    }
+
+    /// `out = self · other` on this thread, with `stride` between the rows of `out`.
+    pub fn multiply(self, other: Matrix, out: &mut [f32], stride: usize) {
+        self.gemm(other, out, stride, false, Parallelism::None);
+    }
+
+    /// `out = self · other`, or `+=`, on all threads.
+    pub fn multiply_parallel(self, other: Matrix, out: &mut [f32], accumulate: bool) {
+        assert_eq!(out.len(), self.rows * other.cols);
+        let share = self.rows.div_ceil(rayon::current_num_threads());
+        if share < ROWS_WORTH_A_THREAD {
+            return self.gemm(other, out, other.cols, accumulate, Parallelism::Rayon(0));
+        }
+        out.par_chunks_mut(share * other.cols).enumerate().for_each(|(index, out)| {
+            let values = &self.values[index * share * self.row_stride..];
+            let band = Self { values, rows: out.len() / other.cols, ..self };
+            band.gemm(other, out, other.cols, accumulate, Parallelism::None);
+        });
+    }
+
+    fn gemm(self, other: Matrix, out: &mut [f32], stride: usize, accumulate: bool, threads: Parallelism) {
+        assert_eq!(self.cols, other.rows);
+        assert!(stride >= other.cols && (self.rows - 1) * stride + other.cols <= out.len());
+        // SAFETY: the assertions here and in `strided` keep every addressed element inside its slice,
+        // and `out` is borrowed exclusively, so it overlaps neither operand.
+        unsafe {
+            gemm::gemm(
+                self.rows,
+                other.cols,
+                self.cols,
+                out.as_mut_ptr(),
+                1,
+                stride as isize,
+                accumulate,
+                self.values.as_ptr(),
+                self.col_stride as isize,
+                self.row_stride as isize,
+                other.values.as_ptr(),
+                other.col_stride as isize,
+                other.row_stride as isize,
+                1.0,
+                1.0,
+                false,
+                false,
+                false,
+                threads,
+            );
+        }
+    }
+}

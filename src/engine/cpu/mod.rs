@@ -1,0 +1,18 @@
+//! What the CPU implementations of the ops share.
+
+mod math;
+mod matrix;
+
+pub use math::{add_scaled, dot, exp, normal_cdf_and_density, sum};
+pub use matrix::Matrix;
+
+/// Compiles a block once for each SIMD level and runs the best that the processor has.
+macro_rules! vectorized {
+    ($body:block) => {
+        pulp::Arch::new().dispatch(
+            #[inline(always)]
+            || $body,
+        )
+    };
+}
+pub(super) use vectorized;

@@ -1,0 +1,214 @@
+//! Dense products through cuBLASLt, planned once a shape.
+//!
+//! cuBLASLt is column-major. A row-major matrix is its own transpose there, so `C = A · B` is asked
+//! for as `Cᵀ = Bᵀ · Aᵀ`: the operands swap places and nothing moves.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::ffi::c_void;
+
+use cudarc::cublaslt::result::{self as lt, CublasError};
+use cudarc::cublaslt::sys::{
+    self, cublasLtMatmulDescAttributes_t as Attribute, cublasLtMatmulPreferenceAttributes_t as Preference,
+};
+
+use super::Gpu;
+use super::gpu::allocate;
+use crate::engine::{DType, Tensor};
+use crate::{Error, Result};
+
+/// What NVIDIA recommends for Hopper; older cards use less of it.
+const WORKSPACE_BYTES: usize = 32 << 20;
+
+/// `out = op(a) · op(b) + bias`, added to `out` if `accumulate`. Each flag says whether op transposes.
+pub struct Product<'a> {
+    pub out: &'a Tensor,
+    pub a: (&'a Tensor, bool),
+    pub b: (&'a Tensor, bool),
+    pub bias: Option<&'a Tensor>,
+    pub accumulate: bool,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+struct Key {
+    /// Shape and type of cuBLASLt's first operand, its second, and the result.
+    matrices: [((usize, usize), DType); 3],
+    transposed: [bool; 2],
+    bias: bool,
+    alignment: u32,
+}
+
+/// Owns a cuBLASLt object.
+struct Owned<T: Copy>(T, unsafe fn(T) -> Result<(), CublasError>);
+
+impl<T: Copy> Drop for Owned<T> {
+    fn drop(&mut self) {
+        // SAFETY: each object is paired with its own destructor, and destroyed only here.
+        let _ = unsafe { (self.1)(self.0) };
+    }
+}
+
+struct Plan {
+    operation: Owned<sys::cublasLtMatmulDesc_t>,
+    layouts: [Owned<sys::cublasLtMatrixLayout_t>; 3],
+    algorithm: sys::cublasLtMatmulAlgo_t,
+}
+
+pub(super) struct Blas {
+    plans: RefCell<HashMap<Key, Plan>>,
+    handle: Owned<sys::cublasLtHandle_t>,
+    workspace: u64,
+}
+
+impl From<CublasError> for Error {
+    fn from(CublasError(status): CublasError) -> Self {
+        match status {
+            sys::cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED => Self::OutOfMemory(" in cuBLASLt".into()),
+            _ => Self::Gpu(format!("cuBLASLt reported {status:?}")),
+        }
+    }
+}
+
+impl Gpu {
+    pub fn multiply(&self, product: &Product) -> Result<()> {
+        self.blas.as_ref().expect("an open GPU has cuBLASLt").multiply(product, self.stream()?.cast())
+    }
+}
+
+impl Blas {
+    pub fn new() -> Result<Self> {
+        let handle = Owned(lt::create_handle()?, lt::destroy_handle);
+        Ok(Self { plans: RefCell::default(), handle, workspace: allocate(WORKSPACE_BYTES)? })
+    }
+
+    fn multiply(&self, product: &Product, stream: sys::cudaStream_t) -> Result<()> {
+        let &Product { out, a: (a, a_transposed), b: (b, b_transposed), bias, accumulate } = product;
+        let addresses = [b, a, out].map(Tensor::address);
+        let key = Key {
+            matrices: [b, a, out].map(|matrix| (matrix.shape(), matrix.dtype())),
+            transposed: [b_transposed, a_transposed],
+            bias: bias.is_some(),
+            alignment: 1 << addresses.iter().fold(256, |bits, address| bits | address).trailing_zeros(),
+        };
+        let mut plans = self.plans.borrow_mut();
+        let plan = match plans.entry(key) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(unknown) => {
+                let plan = self.plan(unknown.key(), bias)?;
+                unknown.insert(plan)
+            }
+        };
+        if let Some(bias) = bias {
+            set(&plan.operation, Attribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.address())?;
+        }
+        let (alpha, beta) = (1f32, f32::from(u8::from(accumulate)));
+        let [first, second, result] = addresses.map(|address| address as *mut c_void);
+        let [first_layout, second_layout, result_layout] = plan.layouts.each_ref().map(|layout| layout.0);
+        // SAFETY: the plan was made for these tensors' shapes, types and alignment. The workspace has
+        // the size stated, and only this stream uses it.
+        Ok(unsafe {
+            lt::matmul(
+                self.handle.0,
+                plan.operation.0,
+                (&raw const alpha).cast(),
+                (&raw const beta).cast(),
+                first,
+                first_layout,
+                second,
+                second_layout,
+                result,
+                result_layout,
+                result,
+                result_layout,
+                &plan.algorithm,
+                self.workspace as *mut c_void,
+                WORKSPACE_BYTES,
+                stream,
+            )
+        }?)
+    }
+
+    fn plan(&self, key: &Key, bias: Option<&Tensor>) -> Result<Plan> {
+        let operation =
+            lt::create_matmul_desc(sys::cublasComputeType_t::CUBLAS_COMPUTE_32F, data_type(DType::F32))?;
+        let operation = Owned(operation, lt::destroy_matmul_desc);
+        // CUBLAS_OP_N is 0 and CUBLAS_OP_T is 1.
+        set(&operation, Attribute::CUBLASLT_MATMUL_DESC_TRANSA, i32::from(key.transposed[0]))?;
+        set(&operation, Attribute::CUBLASLT_MATMUL_DESC_TRANSB, i32::from(key.transposed[1]))?;
+        if let Some(bias) = bias {
+            set(
+                &operation,
+                Attribute::CUBLASLT_MATMUL_DESC_EPILOGUE,
+                sys::cublasLtEpilogue_t::CUBLASLT_EPILOGUE_BIAS,
+            )?;
+            set(&operation, Attribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.address())?;
+        }
+        let [first, second, result] = key.matrices.map(|((rows, cols), dtype)| {
+            lt::create_matrix_layout(data_type(dtype), cols as u64, rows as u64, cols as i64)
+                .map(|layout| Owned(layout, lt::destroy_matrix_layout))
+        });
+        let layouts = [first?, second?, result?];
+
+        let preference = Owned(lt::create_matmul_pref()?, lt::destroy_matmul_pref);
+        prefer(&preference, Preference::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, WORKSPACE_BYTES as u64)?;
+        // Split sums are then kept in f32 and added in a fixed order.
+        let reduction = sys::cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
+        prefer(&preference, Preference::CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, reduction)?;
+        for operand in [
+            Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES,
+            Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+            Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES,
+            Preference::CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES,
+        ] {
+            prefer(&preference, operand, key.alignment)?;
+        }
+        let [first, second, result] = layouts.each_ref().map(|layout| layout.0);
+        // SAFETY: every handle is alive.
+        let best = unsafe {
+            lt::get_matmul_algo_heuristic(
+                self.handle.0,
+                operation.0,
+                first,
+                second,
+                result,
+                result,
+                preference.0,
+            )
+        }?;
+        Ok(Plan { operation, layouts, algorithm: best.algo })
+    }
+}
+
+impl Drop for Blas {
+    fn drop(&mut self) {
+        // SAFETY: the workspace is this object's own, and `Gpu` waits for its stream before dropping it.
+        unsafe { cudarc::driver::sys::cuMemFree_v2(self.workspace) };
+    }
+}
+
+fn data_type(dtype: DType) -> sys::cudaDataType {
+    match dtype {
+        DType::F32 => sys::cudaDataType::CUDA_R_32F,
+        DType::Bf16 => sys::cudaDataType::CUDA_R_16BF,
+        DType::I32 => unreachable!("integers are never multiplied"),
+    }
+}
+
+fn set<T>(operation: &Owned<sys::cublasLtMatmulDesc_t>, attribute: Attribute, value: T) -> Result<()> {
+    // SAFETY: the descriptor is alive, and cuBLASLt checks the size against the attribute's.
+    Ok(unsafe {
+        lt::set_matmul_desc_attribute(operation.0, attribute, (&raw const value).cast(), size_of::<T>())
+    }?)
+}
+
+fn prefer<T>(
+    preference: &Owned<sys::cublasLtMatmulPreference_t>,
+    attribute: Preference,
+    value: T,
+) -> Result<()> {
+    // SAFETY: as in `set`.
+    Ok(unsafe {
+        lt::set_matmul_pref_attribute(preference.0, attribute, (&raw const value).cast(), size_of::<T>())
+    }?)
+}

@@ -1,0 +1,185 @@
+//! One stream on one GPU, with relata's kernels loaded, and its memory.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::ptr::null_mut;
+use std::rc::Rc;
+
+use cudarc::driver::sys::{self, CUresult};
+
+use super::blas::Blas;
+use super::launch::Function;
+use super::{Build, Driver, GpuInfo, check};
+use crate::engine::{DType, Tensor};
+use crate::{Error, Result};
+
+#[repr(C, align(16))]
+struct Aligned<T: ?Sized>(T);
+
+/// The fatbin from build.rs or, without nvcc, an empty C string, which a real driver refuses.
+static KERNELS: &Aligned<[u8]> = &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin")));
+
+/// All work goes to the one stream, so it runs in the order of the calls.
+pub struct Gpu {
+    pub info: GpuInfo,
+    context: sys::CUcontext,
+    stream: sys::CUstream,
+    pub(super) module: sys::CUmodule,
+    pub(super) functions: RefCell<HashMap<&'static str, Function>>,
+    pub(super) blas: Option<Blas>,
+}
+
+impl Gpu {
+    pub fn open(ordinal: usize) -> Result<Self> {
+        let driver =
+            Driver::find()?.ok_or_else(|| Error::Gpu("no NVIDIA driver was found (libcuda.so.1)".into()))?;
+        let info = driver.usable(ordinal)?;
+        let (doing, mut context) = ("opening the GPU", null_mut());
+        // SAFETY: the handle came from the driver, and the pointer is to a live local.
+        check(unsafe { sys::cuDevicePrimaryCtxRetain(&mut context, info.handle) }, doing)?;
+        let mut gpu = Self {
+            info,
+            context,
+            stream: null_mut(),
+            module: null_mut(),
+            functions: RefCell::default(),
+            blas: None,
+        };
+        gpu.stream()?;
+        // SAFETY: the context is current, and `KERNELS` is a whole fatbin or a terminated string.
+        let loaded = unsafe {
+            check(
+                sys::cuStreamCreate(&mut gpu.stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32),
+                doing,
+            )?;
+            sys::cuModuleLoadData(&mut gpu.module, KERNELS.0.as_ptr().cast())
+        };
+        if !matches!(loaded, CUresult::CUDA_SUCCESS | CUresult::CUDA_ERROR_OUT_OF_MEMORY) {
+            return Err(gpu.info.unusable(&match Build::current() {
+                None => "relata was built without nvcc; rebuild it with nvcc on PATH or in NVCC".into(),
+                Some(Build { nvcc, .. }) => format!(
+                    "its driver (CUDA {}.{}) refused kernels from nvcc {nvcc} ({loaded:?}); rebuild with a matching nvcc",
+                    driver.cuda.0, driver.cuda.1
+                ),
+            }));
+        }
+        check(loaded, doing)?;
+        gpu.blas = Some(Blas::new()?);
+        Ok(gpu)
+    }
+
+    /// The stream, after making this GPU the thread's current one: a thread may use several.
+    pub(super) fn stream(&self) -> Result<sys::CUstream> {
+        // SAFETY: `self` holds a reference to the context.
+        check(unsafe { sys::cuCtxSetCurrent(self.context) }, "selecting the GPU")?;
+        Ok(self.stream)
+    }
+
+    pub fn synchronize(&self) -> Result<()> {
+        // SAFETY: the stream lives as long as `self`.
+        check(unsafe { sys::cuStreamSynchronize(self.stream()?) }, "running kernels")
+    }
+
+    pub fn upload(&self, to: &Tensor, bytes: &[u8]) -> Result<()> {
+        assert_eq!(to.bytes(), bytes.len());
+        // SAFETY: both sides have this length. The driver has read pageable memory, which `bytes` is,
+        // by the time that the call returns.
+        let status = unsafe {
+            sys::cuMemcpyHtoDAsync_v2(to.address(), bytes.as_ptr().cast(), bytes.len(), self.stream()?)
+        };
+        check(status, "copying to the GPU")
+    }
+
+    pub fn download(&self, bytes: &mut [u8], from: &Tensor) -> Result<()> {
+        assert_eq!(from.bytes(), bytes.len());
+        // SAFETY: both sides have this length, and the copy is over before `bytes` is given back.
+        let status = unsafe {
+            sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from.address(), bytes.len(), self.stream()?)
+        };
+        check(status, "copying from the GPU")?;
+        self.synchronize()
+    }
+
+    pub fn copy(&self, to: &Tensor, from: &Tensor) -> Result<()> {
+        assert_eq!(to.bytes(), from.bytes());
+        // SAFETY: both tensors have this length.
+        let status =
+            unsafe { sys::cuMemcpyDtoDAsync_v2(to.address(), from.address(), to.bytes(), self.stream()?) };
+        check(status, "copying on the GPU")
+    }
+
+    /// Sets every element to `bits`, or for bf16 to their upper half.
+    pub fn fill(&self, tensor: &Tensor, bits: u32) -> Result<()> {
+        if tensor.count() == 0 {
+            return Ok(());
+        }
+        // SAFETY: the tensor has this many elements of the size that each call writes.
+        let status = unsafe {
+            match tensor.dtype() {
+                DType::Bf16 => sys::cuMemsetD16Async(
+                    tensor.address(),
+                    (bits >> 16) as u16,
+                    tensor.count(),
+                    self.stream()?,
+                ),
+                _ => sys::cuMemsetD32Async(tensor.address(), bits, tensor.count(), self.stream()?),
+            }
+        };
+        check(status, "filling memory")
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        // A failure here has already been reported by the call that caused it.
+        let _ = self.synchronize();
+        self.blas = None;
+        // SAFETY: each handle is released once, after all work, and allocations and graphs keep `self` alive.
+        unsafe {
+            if !self.module.is_null() {
+                sys::cuModuleUnload(self.module);
+            }
+            if !self.stream.is_null() {
+                sys::cuStreamDestroy_v2(self.stream);
+            }
+            sys::cuDevicePrimaryCtxRelease_v2(self.info.handle);
+        }
+    }
+}
+
+/// GPU memory, freed on drop.
+pub struct Allocation {
+    pub address: u64,
+    gpu: Rc<Gpu>,
+}
+
+impl Allocation {
+    pub fn new(gpu: &Rc<Gpu>, bytes: usize) -> Result<Self> {
+        gpu.stream()?;
+        Ok(Self { address: allocate(bytes)?, gpu: gpu.clone() })
+    }
+}
+
+impl Drop for Allocation {
+    fn drop(&mut self) {
+        let _ = self.gpu.synchronize();
+        // SAFETY: the address is this allocation's own, and the work that used it is over.
+        unsafe { sys::cuMemFree_v2(self.address) };
+    }
+}
+
+/// Allocates in the current context.
+pub(super) fn allocate(bytes: usize) -> Result<u64> {
+    let (mut address, mut free, mut total) = (0, 0, 0);
+    // SAFETY: every pointer is to a live local.
+    let status = unsafe { sys::cuMemAlloc_v2(&mut address, bytes.max(1)) };
+    if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+        // SAFETY: as above.
+        unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) };
+        let [bytes, free, total] = [bytes, free, total].map(|bytes| bytes.div_ceil(1 << 20));
+        return Err(Error::OutOfMemory(format!(
+            ": {bytes} MiB more were needed, with {free} of {total} MiB free"
+        )));
+    }
+    check(status, "allocating memory").map(|()| address)
+}

@@ -1,0 +1,50 @@
+//! Capturing and launching CUDA graphs.
+
+use std::ptr::null_mut;
+use std::rc::Rc;
+
+use cudarc::driver::sys::{self, CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL};
+
+use super::{Gpu, check};
+use crate::Result;
+
+pub struct Graph {
+    executable: sys::CUgraphExec,
+    gpu: Rc<Gpu>,
+}
+
+impl Graph {
+    /// Records what `work` queues, without running it. The driver refuses any allocation or wait meanwhile.
+    pub fn capture(gpu: &Rc<Gpu>, work: impl FnOnce() -> Result<()>) -> Result<Self> {
+        let (doing, stream) = ("capturing a graph", gpu.stream()?);
+        let (mut graph, mut executable) = (null_mut(), null_mut());
+        // SAFETY: the stream lives as long as `gpu`.
+        check(unsafe { sys::cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) }, doing)?;
+        let queued = work();
+        // SAFETY: the capture ends whether or not `work` failed. The graph is instantiated only if it
+        // is whole, and the executable does not refer to it.
+        unsafe {
+            let ended = check(sys::cuStreamEndCapture(stream, &mut graph), doing);
+            let made = queued
+                .and(ended)
+                .and_then(|()| check(sys::cuGraphInstantiateWithFlags(&mut executable, graph, 0), doing));
+            if !graph.is_null() {
+                sys::cuGraphDestroy(graph);
+            }
+            made.map(|()| Self { executable, gpu: gpu.clone() })
+        }
+    }
+
+    pub fn launch(&self) -> Result<()> {
+        // SAFETY: `Replay`, the only owner of graphs, keeps alive all the memory that they address.
+        check(unsafe { sys::cuGraphLaunch(self.executable, self.gpu.stream()?) }, "launching a graph")
+    }
+}
+
+impl Drop for Graph {
+    fn drop(&mut self) {
+        let _ = self.gpu.stream();
+        // SAFETY: the handle is destroyed once; the driver lets launches in flight finish.
+        unsafe { sys::cuGraphExecDestroy(self.executable) };
+    }
+}

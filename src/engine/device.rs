@@ -1,0 +1,134 @@
+//! Choosing and opening a device, and the few facts about it that callers plan by.
+
+use std::fmt;
+use std::rc::Rc;
+use std::str::FromStr;
+
+use super::DType;
+use super::cuda::{Driver, Gpu};
+use super::memory::Pool;
+use super::ops::GPU_HEAD_SIZES;
+use crate::{Error, Result};
+
+/// What `--device` says: `auto`, `cpu`, `cuda` or `cuda:N`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DeviceChoice {
+    /// The first GPU if the machine has one, otherwise the CPU. A GPU that cannot be used is an error.
+    #[default]
+    Auto,
+    /// The CPU, on `RAYON_NUM_THREADS` threads or all of them.
+    Cpu,
+    /// The GPU with this number.
+    Cuda(usize),
+}
+
+impl FromStr for DeviceChoice {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text {
+            "auto" => Ok(Self::Auto),
+            "cpu" => Ok(Self::Cpu),
+            "cuda" => Ok(Self::Cuda(0)),
+            _ => text
+                .strip_prefix("cuda:")
+                .and_then(|number| number.parse().ok())
+                .map(Self::Cuda)
+                .ok_or_else(|| Error::Config("expected auto, cpu, cuda or cuda:N".into())),
+        }
+    }
+}
+
+/// The CPU, or one stream on one GPU. Clones are handles to the same device, and stay on its thread.
+#[derive(Clone)]
+pub struct Device {
+    gpu: Option<Rc<Gpu>>,
+    pub(super) eager_pool: Rc<Pool>,
+    /// Graphs remember addresses, so they get memory that no tensor outside a step can hold.
+    pub(super) graph_pool: Rc<Pool>,
+}
+
+impl Device {
+    /// Opens the chosen device.
+    pub fn open(choice: DeviceChoice) -> Result<Self> {
+        let ordinal = match choice {
+            DeviceChoice::Cpu => return Ok(Self::cpu()),
+            DeviceChoice::Auto if Driver::find()?.is_none_or(|driver| driver.gpus.is_empty()) => {
+                return Ok(Self::cpu());
+            }
+            DeviceChoice::Auto => 0,
+            DeviceChoice::Cuda(ordinal) => ordinal,
+        };
+        Ok(Self { gpu: Some(Rc::new(Gpu::open(ordinal)?)), ..Self::cpu() })
+    }
+
+    /// The CPU.
+    pub fn cpu() -> Self {
+        Self { gpu: None, eager_pool: Rc::default(), graph_pool: Rc::default() }
+    }
+
+    /// Whether this is a GPU.
+    pub fn is_gpu(&self) -> bool {
+        self.gpu.is_some()
+    }
+
+    /// The type of activations and of the operands of large products.
+    pub fn activation_type(&self) -> DType {
+        if self.is_gpu() { DType::Bf16 } else { DType::F32 }
+    }
+
+    /// Rounds a row count up to its bucket, so that few shapes need a plan and a graph.
+    pub fn bucket(&self, rows: usize) -> usize {
+        if self.is_gpu() { rows.next_multiple_of(128) } else { rows }
+    }
+
+    /// How many rows at a time keep this device busy in inference.
+    pub fn inference_rows(&self) -> usize {
+        if self.is_gpu() { 16_384 } else { 2_048 }
+    }
+
+    /// The smallest attention head that this device runs and that holds `size` values.
+    pub fn head_size_for(&self, size: usize) -> Result<usize> {
+        if !self.is_gpu() {
+            return Ok(size);
+        }
+        GPU_HEAD_SIZES.into_iter().find(|&supported| supported >= size).ok_or_else(|| {
+            Error::Model(format!(
+                "attention heads of {size} are too wide for the GPU kernels; use --device cpu"
+            ))
+        })
+    }
+
+    /// Refuses a layer width that the kernels cannot read in 16-byte pieces, or that exceeds `limit` on a GPU.
+    pub(crate) fn check_width(&self, name: &str, width: usize, limit: usize) -> Result<()> {
+        if self.is_gpu() && (!width.is_multiple_of(8) || width > limit) {
+            return Err(Error::Model(format!(
+                "{name} is {width}, but on a GPU it must be a multiple of 8, at most {limit}; use --device cpu"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Waits until all queued work is done.
+    pub fn synchronize(&self) -> Result<()> {
+        self.gpu().map_or(Ok(()), |gpu| gpu.synchronize())
+    }
+
+    /// Frees the memory that finished tapes left for reuse.
+    pub fn release_scratch(&self) {
+        self.eager_pool.clear();
+    }
+
+    pub(super) fn gpu(&self) -> Option<&Rc<Gpu>> {
+        self.gpu.as_ref()
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.gpu {
+            Some(gpu) => write!(f, "cuda:{} ({})", gpu.info.ordinal, gpu.info.name),
+            None => write!(f, "cpu ({} threads)", rayon::current_num_threads()),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! Counter-based dropout: a mask is a hash of where it applies, so it is never stored and is the same
+//! on both devices. `kernels/dropout.cuh` is the twin of this file.
+
+use super::cuda::{Argument, Arguments};
+use super::{Feed, Tape, Tensor};
+
+const SEED: &str = "dropout seed";
+const GOLDEN: u32 = 0x9e37_79b9;
+
+impl Feed {
+    /// Switches dropout on for a training tape. Give each step a new seed.
+    pub fn dropout_seed(&mut self, seed: u32) {
+        self.array(SEED, [seed.cast_signed()]);
+    }
+}
+
+/// One use of dropout in a step.
+#[derive(Clone)]
+pub(super) struct Dropout {
+    seed: Option<Tensor>,
+    site: u32,
+    threshold: u32,
+}
+
+impl Tape {
+    pub(super) fn dropout(&self, probability: f32) -> Dropout {
+        assert!((0.0..1.0).contains(&probability));
+        let seed = self.optional_input(SEED).filter(|_| self.is_training());
+        let threshold = if seed.is_some() { (f64::from(probability) * 2f64.powi(32)) as u32 } else { 0 };
+        Dropout { seed, site: self.next_site(), threshold }
+    }
+}
+
+impl Dropout {
+    pub fn mask(&self) -> Mask {
+        let seed = self.seed.as_ref().map_or(0, |seed| seed.read_as::<u32>()[0]);
+        let range = 2f32.powi(32);
+        let scale = range / (range - self.threshold as f32);
+        Mask { key: mix(seed ^ mix(self.site)), threshold: self.threshold, scale }
+    }
+}
+
+impl Argument for Dropout {
+    fn push(&self, arguments: &mut Arguments) {
+        self.seed.push(arguments);
+        arguments.value(self.site);
+        arguments.value(self.threshold);
+    }
+}
+
+/// A mask evaluated on the CPU.
+#[derive(Clone, Copy)]
+pub(super) struct Mask {
+    key: u32,
+    threshold: u32,
+    scale: f32,
+}
+
+impl Mask {
+    /// Zeroes the dropped values of a row and scales up the others.
+    #[inline(always)]
+    pub fn apply(self, row: usize, values: &mut [f32]) {
+        if self.threshold == 0 {
+            return;
+        }
+        let key = mix(self.key.wrapping_add((row as u32).wrapping_mul(GOLDEN)));
+        for (column, value) in values.iter_mut().enumerate() {
+            let keep = mix(key ^ (column as u32).wrapping_mul(GOLDEN)) >= self.threshold;
+            *value *= if keep { self.scale } else { 0.0 };
+        }
+    }
+}
+
+/// Chris Wellons's `lowbias32` integer hash.
+#[inline(always)]
+fn mix(mut x: u32) -> u32 {
+    x = (x ^ (x >> 16)).wrapping_mul(0x7feb_352d);
+    x = (x ^ (x >> 15)).wrapping_mul(0x846c_a68b);
+    x ^ (x >> 16)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::engine::Device;
+
+    fn masks(seed: u32) -> [Vec<f32>; 2] {
+        let mut feed = Feed::new();
+        feed.dropout_seed(seed);
+        let tape = Tape::training(&Device::cpu(), &feed).unwrap();
+        [(); 2].map(|()| {
+            let (mask, mut values) = (tape.dropout(0.1).mask(), vec![1.0; 256 * 768]);
+            values.chunks_mut(768).enumerate().for_each(|(row, values)| mask.apply(row, values));
+            values
+        })
+    }
+
+    #[test]
+    fn masks_keep_the_mean_and_are_independent() {
+        let ([first, other_site], [other_seed, _]) = (masks(1), masks(2));
+        let mean = first.iter().map(|&x| f64::from(x)).sum::<f64>() / first.len() as f64;
+        assert!((mean - 1.0).abs() < 0.003, "{mean}");
+        for other in [&other_site[..], &other_seed[..], &first[1..], &first[768..]] {
+            let both_dropped = first.iter().zip(other).filter(|(a, b)| **a + **b == 0.0).count();
+            let share = both_dropped as f64 / other.len() as f64;
+            assert!((share - 0.01).abs() < 0.001, "{share}");
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Tensors, the autograd tape, Adam and the two devices. Nothing here knows about language.
+//!
+//! Ops are methods of [`Tape`]. Each runs hand-written CUDA on a GPU and plain f32 on the CPU, and the
+//! latter is its reference. Ops panic on mismatched shapes or types, which are the caller's bugs, and
+//! return errors for what the device reports.
+//!
+//! ```
+//! use relata::engine::{Device, Feed, Tape, Tensor, Var};
+//!
+//! let device = Device::cpu();
+//! let tape = Tape::training(&device, &Feed::new())?;
+//! let a = Var::leaf(Tensor::from_f32(&device, 1, 4, &[1.0, 0.0, 0.0, 0.0])?);
+//! let b = Var::constant(Tensor::from_f32(&device, 1, 4, &[0.0, 2.0, 0.0, 0.0])?);
+//! let cosine = tape.cosine(&a, &b)?;
+//! tape.backward(&cosine, Tensor::from_f32(&device, 1, 1, &[1.0])?)?;
+//! assert_eq!(a.gradient().unwrap().to_f32()?, [0.0, 1.0, 0.0, 0.0]);
+//! # Ok::<(), relata::Error>(())
+//! ```
+#![allow(unsafe_code)]
+
+mod adam;
+mod cpu;
+mod cuda;
+mod device;
+mod dropout;
+mod feed;
+mod memory;
+mod ops;
+mod parameter;
+mod replay;
+mod tape;
+mod tensor;
+
+pub use adam::Adam;
+pub use cuda::{Build, Driver, GpuInfo};
+pub use device::{Device, DeviceChoice};
+pub use feed::Feed;
+pub(crate) use memory::map_file;
+pub use ops::{Contrast, Lookup, Norm};
+pub use parameter::{Initial, Parameter, Parameters, Snapshot};
+pub use replay::Replay;
+pub use tape::{Tape, Var};
+pub use tensor::{DType, Tensor};

@@ -1,0 +1,37 @@
+//! The small operations that the tape and the weights need.
+
+use crate::Result;
+use crate::engine::cpu::{add_scaled, sum};
+use crate::engine::cuda::Launch;
+use crate::engine::{DType, Tensor};
+
+/// `total += addend`
+pub fn add_into(total: &Tensor, addend: &Tensor) -> Result<()> {
+    super::expect(addend, total.dtype(), total.shape());
+    let Some(gpu) = total.device().gpu() else {
+        add_scaled(&mut total.write(), 1.0, &addend.read());
+        return Ok(());
+    };
+    let kernel = if total.dtype() == DType::Bf16 { "add_bf16" } else { "add_f32" };
+    gpu.launch(Launch::thread_per_item(kernel, total.count()), &[total, addend, &total.count()])
+}
+
+/// `total += weight · mean(values)`, where `total` is one number.
+pub fn add_mean(total: &Tensor, values: &Tensor, weight: f32) -> Result<()> {
+    super::expect(total, DType::F32, (1, 1));
+    assert_eq!(values.dtype(), DType::F32);
+    let scale = weight / values.count() as f32;
+    let Some(gpu) = total.device().gpu() else {
+        total.write()[0] += scale * sum(&values.read());
+        return Ok(());
+    };
+    gpu.launch(Launch::warp_per_item("add_sum", 1), &[total, values, &scale, &values.count()])
+}
+
+/// Refreshes the bf16 copy of weights on a GPU.
+pub fn round_into(rounded: &Tensor, values: &Tensor) -> Result<()> {
+    super::expect(rounded, DType::Bf16, values.shape());
+    super::expect_vector_rows(values, DType::F32);
+    let (gpu, quads) = (rounded.device().gpu().expect("only a GPU has bf16"), values.count() / 4);
+    gpu.launch(Launch::thread_per_item("round_to_bf16", quads), &[rounded, values, &quads])
+}

@@ -1,0 +1,81 @@
+//! Embeddings: each token is the sum of two rows of one table, such as its word's and its position's.
+
+use rayon::prelude::*;
+
+use super::row_within;
+use crate::Result;
+use crate::engine::cpu::add_scaled;
+use crate::engine::cuda::Launch;
+use crate::engine::{DType, Feed, Parameter, Tape, Tensor, Var};
+
+/// The rows that [`Tape::embed`] reads, and the order in which its backward pass visits them.
+pub struct Lookup {
+    /// Two rows a token; a negative one reads as zero.
+    rows: Tensor,
+    /// (row, token) for the tokens that get a gradient, sorted, so that each row has one writer.
+    uses: Tensor,
+}
+
+impl Lookup {
+    /// Feeds the table rows of each token. The first `gradient_tokens` tokens get a gradient.
+    pub fn feed(feed: &mut Feed, rows: &[[i32; 2]], gradient_tokens: usize) {
+        let tokens = rows[..gradient_tokens].iter().zip(0..);
+        let mut uses: Vec<_> = tokens.flat_map(|(rows, token)| rows.map(|row| [row, token])).collect();
+        uses.sort_unstable();
+        feed.array("embedding rows", rows.iter().flatten().copied());
+        feed.array("embedding uses", uses.into_iter().flatten());
+    }
+
+    /// What [`Lookup::feed`] fed to this tape.
+    pub fn fed(tape: &Tape) -> Self {
+        Self { rows: tape.input("embedding rows"), uses: tape.input("embedding uses") }
+    }
+}
+
+impl Tape {
+    /// `y[token] = table[first row] + table[second row]`, as activations.
+    pub fn embed(&self, table: &Parameter, Lookup { rows, uses }: Lookup) -> Result<Var> {
+        let (touched, table) =
+            (table.touched.clone().expect("embeddings come from a table"), table.var.clone());
+        let y = self.scratch(self.device().activation_type(), rows.count() / 2, table.value.cols())?;
+        super::expect_activations(&y);
+        forward(&y, &table.value, &rows)?;
+        Ok(self.record(y, uses.count() / 4, move |tape, dy| {
+            backward(&tape.zeroed_accumulator(&table)?, &touched, &dy, &uses)
+        }))
+    }
+}
+
+fn forward(y: &Tensor, table: &Tensor, rows: &Tensor) -> Result<()> {
+    let (table_rows, cols) = table.shape();
+    if let Some(gpu) = y.device().gpu() {
+        let launch = Launch::thread_per_item("embedding_forward", y.count() / 8);
+        return gpu.launch(launch, &[y, table, rows, &y.rows(), &cols, &table_rows]);
+    }
+    let table = &*table.read();
+    y.write().par_chunks_mut(cols).zip(rows.read_as::<i32>().par_chunks(2)).for_each(|(y, rows)| {
+        y.fill(0.0);
+        for row in rows.iter().filter_map(|&row| row_within(row, table_rows)) {
+            add_scaled(y, 1.0, &table[row * cols..]);
+        }
+    });
+    Ok(())
+}
+
+fn backward(dtable: &Tensor, touched: &Tensor, dy: &Tensor, uses: &Tensor) -> Result<()> {
+    let (table_rows, cols) = dtable.shape();
+    super::expect(touched, DType::I32, (table_rows, 1));
+    if let Some(gpu) = dy.device().gpu() {
+        let count = uses.count() / 2;
+        let launch = Launch::thread_per_item("embedding_backward", count * cols / 8);
+        return gpu.launch(launch, &[dtable, touched, dy, uses, &count, &cols, &table_rows]);
+    }
+    let (mut dtable, mut touched, dy) = (dtable.write(), touched.write_as::<i32>(), dy.read());
+    for &[row, token] in uses.read_as::<i32>().as_chunks().0 {
+        if let Some(row) = row_within(row, table_rows) {
+            touched[row] = 1;
+            add_scaled(&mut dtable[row * cols..][..cols], 1.0, &dy[token as usize * cols..]);
+        }
+    }
+    Ok(())
+}

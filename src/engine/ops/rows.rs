@@ -1,0 +1,72 @@
+//! Picking rows out of a matrix and putting them back.
+
+use std::ops::Range;
+
+use super::{add_into, row_within};
+use crate::Result;
+use crate::engine::cuda::Launch;
+use crate::engine::{DType, Tape, Tensor, Var};
+
+impl Tape {
+    /// `y[i] = x[indices[i]]`, or zeros where the index is out of range.
+    ///
+    /// The first `gradient_rows` rows of `y` get a gradient, and their indices must all differ.
+    pub fn gather(&self, x: &Var, indices: &Tensor, gradient_rows: usize) -> Result<Var> {
+        let y = self.scratch(x.value.dtype(), indices.count(), x.value.cols())?;
+        move_rows(Direction::Gather, &y, &x.value, indices)?;
+        let (x, indices) = (x.clone(), indices.top(gradient_rows));
+        Ok(self.record(y, gradient_rows, move |tape, dy| {
+            let dx = tape.gradient_for(&x)?;
+            dx.fill(0.0)?;
+            dx.scatter(&indices, &dy)
+        }))
+    }
+
+    /// These rows of `x`, without copying. All of `x` must get a gradient.
+    pub fn slice(&self, x: &Var, rows: Range<usize>) -> Var {
+        assert_eq!(x.gradient_rows(), x.value.rows());
+        let x = x.clone();
+        self.record(x.value.slice(rows.clone()), rows.len(), move |tape, dy| {
+            add_into(&tape.zeroed_accumulator(&x)?.slice(rows), &dy)
+        })
+    }
+}
+
+impl Tensor {
+    /// `self[indices[i]] = rows[i]`, skipping indices out of range. The others must all differ.
+    pub fn scatter(&self, indices: &Tensor, rows: &Tensor) -> Result<()> {
+        move_rows(Direction::Scatter, rows, self, indices)
+    }
+}
+
+#[derive(PartialEq)]
+enum Direction {
+    Gather,
+    Scatter,
+}
+
+/// Copies between row `i` of `picked` and row `indices[i]` of `whole`.
+fn move_rows(direction: Direction, picked: &Tensor, whole: &Tensor, indices: &Tensor) -> Result<()> {
+    let (rows, cols) = picked.shape();
+    super::expect(indices, DType::I32, (rows, 1));
+    super::expect_vector_rows(picked, whole.dtype());
+    assert_eq!(whole.cols(), cols);
+    if let Some(gpu) = picked.device().gpu() {
+        let kernel = if direction == Direction::Gather { "rows_gather" } else { "rows_scatter" };
+        let pieces = cols * picked.dtype().size() / 16;
+        return gpu.launch(
+            Launch::thread_per_item(kernel, rows * pieces),
+            &[picked, whole, indices, &rows, &pieces, &whole.rows()],
+        );
+    }
+    for (row, &index) in indices.read_as::<i32>().iter().enumerate() {
+        let near = picked.slice(row..row + 1);
+        match (&direction, row_within(index, whole.rows()).map(|row| whole.slice(row..row + 1))) {
+            (Direction::Gather, Some(far)) => near.copy_from(&far)?,
+            (Direction::Gather, None) => near.fill(0.0)?,
+            (Direction::Scatter, Some(far)) => far.copy_from(&near)?,
+            (Direction::Scatter, None) => {}
+        }
+    }
+    Ok(())
+}

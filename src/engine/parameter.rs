@@ -1,0 +1,129 @@
+//! Trainable weights: f32 masters, with bf16 copies on a GPU for the products to read.
+
+use super::ops::round_into;
+use super::{DType, Device, Tensor, Var};
+use crate::Result;
+
+/// Elements between the starts of parameters: 256 bytes in bf16, the alignment that cuBLASLt likes best.
+const ALIGNMENT: usize = 128;
+
+/// The shape and first values of a parameter.
+#[derive(Clone, Debug)]
+pub struct Initial {
+    /// Values a row.
+    pub cols: usize,
+    /// The rows, end to end.
+    pub values: Vec<f32>,
+}
+
+impl Initial {
+    fn rows(&self) -> usize {
+        self.values.len() / self.cols
+    }
+}
+
+/// One trainable matrix. A bias is a single row.
+#[derive(Clone)]
+pub struct Parameter {
+    /// The f32 master and its gradient.
+    pub var: Var,
+    rounded: Option<Tensor>,
+    /// For a table, a flag a row: whether a gradient has reached it since the optimiser began.
+    pub(super) touched: Option<Tensor>,
+}
+
+impl Parameter {
+    /// The weights in the type of the activations that they multiply.
+    pub(super) fn operand(&self, dtype: DType) -> Tensor {
+        match dtype {
+            DType::Bf16 => self.rounded.clone().expect("tables and CPU weights have no bf16 copy"),
+            _ => self.var.value.clone(),
+        }
+    }
+}
+
+/// Parameters that lie in one allocation, so that one kernel updates them all.
+#[derive(Clone)]
+pub(super) struct Group {
+    pub values: Tensor,
+    pub rounded: Option<Tensor>,
+    pub touched: Option<Tensor>,
+    pub members: Vec<(usize, Parameter)>,
+}
+
+impl Group {
+    fn round(&self) -> Result<()> {
+        self.rounded.as_ref().map_or(Ok(()), |rounded| round_into(rounded, &self.values))
+    }
+}
+
+/// All the weights of a model.
+pub struct Parameters {
+    device: Device,
+    pub(super) groups: Vec<Group>,
+}
+
+/// A copy of a model's weights, on its device.
+pub struct Snapshot(Vec<Tensor>);
+
+impl Parameters {
+    /// No weights yet.
+    pub fn new(device: &Device) -> Self {
+        Self { device: device.clone(), groups: Vec::new() }
+    }
+
+    /// Adds parameters that are updated together, such as those of one layer.
+    pub fn add<const N: usize>(&mut self, initials: [Initial; N]) -> Result<[Parameter; N]> {
+        let padded = |initial: &Initial| initial.values.len().next_multiple_of(ALIGNMENT);
+        let rows = initials.iter().map(padded).sum::<usize>() / ALIGNMENT;
+        let flat = |dtype| Tensor::zeros(&self.device, dtype, rows, ALIGNMENT);
+        let rounded = self.device.is_gpu().then(|| flat(DType::Bf16)).transpose()?;
+        let mut group = Group { values: flat(DType::F32)?, rounded, touched: None, members: Vec::new() };
+        let mut offset = 0;
+        for initial in &initials {
+            let view = |flat: &Tensor| flat.view(offset, initial.rows(), initial.cols);
+            let var = Var::leaf(view(&group.values));
+            var.value.set_f32(&initial.values)?;
+            group
+                .members
+                .push((offset, Parameter { var, rounded: group.rounded.as_ref().map(view), touched: None }));
+            offset += padded(initial);
+        }
+        group.round()?;
+        let members = std::array::from_fn(|index| group.members[index].1.clone());
+        self.groups.push(group);
+        Ok(members)
+    }
+
+    /// Adds a table for [`Tape::embed`](super::Tape::embed). Adam skips the rows that were never looked up.
+    pub fn add_table(&mut self, initial: &Initial) -> Result<Parameter> {
+        let values = Tensor::from_f32(&self.device, initial.rows(), initial.cols, &initial.values)?;
+        let touched = Some(Tensor::zeros(&self.device, DType::I32, initial.rows(), 1)?);
+        let table = Parameter { var: Var::leaf(values.clone()), rounded: None, touched: touched.clone() };
+        self.groups.push(Group { values, rounded: None, touched, members: vec![(0, table.clone())] });
+        Ok(table)
+    }
+
+    /// Every parameter, in the order of adding.
+    pub fn iter(&self) -> impl Iterator<Item = &Parameter> {
+        self.groups.iter().flat_map(|group| group.members.iter().map(|(_, parameter)| parameter))
+    }
+
+    /// Copies the weights as they are now.
+    pub fn snapshot(&self) -> Result<Snapshot> {
+        let copy = |Group { values, .. }: &Group| {
+            let copy = Tensor::zeros(&self.device, DType::F32, values.rows(), values.cols())?;
+            copy.copy_from(values).map(|()| copy)
+        };
+        self.groups.iter().map(copy).collect::<Result<_>>().map(Snapshot)
+    }
+
+    /// Goes back to a snapshot of these weights.
+    pub fn restore(&self, snapshot: &Snapshot) -> Result<()> {
+        assert_eq!(self.groups.len(), snapshot.0.len());
+        self.groups.iter().zip(&snapshot.0).try_for_each(|(group, saved)| {
+            group.values.copy_from(saved)?;
+            group.round()
+        })
+    }
+}

@@ -1,0 +1,83 @@
+//! The crate's one error type.
+
+use std::path::{Path, PathBuf};
+
+/// `Result` with relata's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Everything that can go wrong. Each message is complete, and fit to show to a user.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file is missing, unreadable or malformed as a whole.
+    #[error("{}: {message}", path.display())]
+    File {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        message: String,
+    },
+    /// One line of a file is malformed.
+    #[error("{}:{line}: {message}", path.display())]
+    Line {
+        /// The file.
+        path: PathBuf,
+        /// The line, counted from 1.
+        line: usize,
+        /// What is wrong with it.
+        message: String,
+    },
+    /// A setting is unknown or out of range.
+    #[error("{0}")]
+    Config(String),
+    /// An example or a request cannot be served as it stands.
+    #[error("{0}")]
+    Input(String),
+    /// The model is of a kind that relata, or this device, does not run.
+    #[error("{0}")]
+    Model(String),
+    /// A download failed or did not match its checksum.
+    #[error("{0}")]
+    Download(String),
+    /// The GPU, its driver or cuBLASLt cannot be used.
+    #[error("{0}")]
+    Gpu(String),
+    /// The GPU's memory ran out.
+    #[error("out of GPU memory{0}; free the card, pick another with --device cuda:N, or lower batch_size")]
+    OutOfMemory(String),
+    /// Training produced a loss that is not a finite number.
+    #[error("the loss became {loss} by step {step}; lower learning_rate or raise the temperatures")]
+    Diverged {
+        /// NaN or an infinity.
+        loss: f32,
+        /// The steps taken in this task when it was noticed.
+        step: usize,
+    },
+}
+
+impl Error {
+    pub(crate) fn file(path: &Path, message: impl ToString) -> Self {
+        Self::File { path: path.to_owned(), message: message.to_string() }
+    }
+
+    /// HTTP clients keep the reason, such as a refused connection, at the end of a chain of causes.
+    pub(crate) fn download(what: &str, error: &(dyn std::error::Error + 'static)) -> Self {
+        let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
+        Self::Download(format!("could not fetch {what}: {cause}"))
+    }
+
+    pub(crate) fn line(path: &Path, line: usize, message: impl ToString) -> Self {
+        Self::Line { path: path.to_owned(), line, message: message.to_string() }
+    }
+}
+
+/// Names the file that another library's error is about.
+pub(crate) trait InFile<T> {
+    fn in_file(self, path: &Path) -> Result<T>;
+}
+
+impl<T, E: ToString> InFile<T> for Result<T, E> {
+    fn in_file(self, path: &Path) -> Result<T> {
+        self.map_err(|error| Error::file(path, error))
+    }
+}

@@ -1,0 +1,69 @@
+//! relata teaches a language model new relations between entities from a few examples each, without
+//! forgetting the ones it knows.
+//!
+//! # Learn, learn more, predict
+//!
+//! ```
+//! use relata::data::Mention;
+//! use relata::encoder::{Checkpoint, Encoder};
+//! use relata::engine::{Device, DeviceChoice};
+//! use relata::method::{Lesson, Sirus, SirusConfig};
+//!
+//! # let model = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/tiny-bert");
+//! # /*
+//! let model = "google-bert/bert-base-uncased";
+//! # */
+//! let device = Device::open(DeviceChoice::Auto)?;
+//! let mut encoder = Encoder::load(&Checkpoint::find(model, |_, _| {})?, &device)?;
+//! let config = SirusConfig::default();
+//! # let config = SirusConfig { learning_rate: 3e-3, ..config };
+//! let template = config.template(&encoder)?;
+//! let mut sirus = Sirus::new(&mut encoder, config, 100)?;
+//!
+//! let born_in = [
+//!     Mention::new("ada was born in lima .", "ada", "lima"),
+//!     Mention::new("omar was born in oslo .", "omar", "oslo"),
+//! ];
+//! let works_for = [
+//!     Mention::new("ada works for the bank .", "ada", "the bank"),
+//!     Mention::new("omar works for the school .", "omar", "the school"),
+//! ];
+//! // One task at a time. Relations are numbered in the order that they are learned.
+//! for (description, mentions) in [("the city where a person was born", born_in), ("who a person works for", works_for)] {
+//!     let lesson = Lesson {
+//!         description: template.description(description)?,
+//!         examples: mentions.iter().map(|mention| template.mention(mention)).collect::<Result<_, _>>()?,
+//!     };
+//!     sirus.learn(&[&lesson], |_step| {})?;
+//! }
+//!
+//! let born = template.mention(&Mention::new("omar was born in lima .", "omar", "lima"))?;
+//! let works = template.mention(&Mention::new("ada works for the school .", "ada", "the school"))?;
+//! let predictions = sirus.predict(&[&born, &works])?;
+//! assert_eq!([predictions[0].relation, predictions[1].relation], [0, 1]);
+//! # Ok::<(), relata::Error>(())
+//! ```
+//!
+//! # Layers
+//!
+//! Each imports only those below it.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | [`report`] | tables of results |
+//! | [`protocol`] | whole experiments, their configs and their run folders |
+//! | [`method`] | SIRUS and the training loop |
+//! | [`encoder`] | checkpoints, tokenizers, templates and BERT: texts in, vectors out |
+//! | [`engine`] | tensors, the tape, Adam, the CPU and CUDA |
+//! | [`data`] | examples, relations and their files |
+#![warn(missing_docs)]
+
+pub mod data;
+pub mod encoder;
+pub mod engine;
+mod error;
+pub mod method;
+pub mod protocol;
+pub mod report;
+
+pub use error::{Error, Result};

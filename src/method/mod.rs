@@ -1,0 +1,17 @@
+//! How relations are learned and predicted: SIRUS, on a training loop that any objective can use.
+
+mod classifier;
+mod memory;
+mod sirus;
+mod sirus_config;
+mod sirus_loss;
+mod train;
+
+pub use classifier::Prediction;
+pub use sirus::{Lesson, Sirus};
+pub use sirus_config::SirusConfig;
+pub use sirus_loss::SirusLoss;
+pub use train::{Objective, Trainer};
+
+/// The generator behind every random choice. Its stream is the same on every platform.
+pub type Random = rand::rngs::ChaCha8Rng;

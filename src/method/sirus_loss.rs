@@ -1,0 +1,105 @@
+//! One step of SIRUS: encode, cluster the descriptions, and compute the three losses.
+
+use rand::seq::index;
+
+use super::{Objective, Random, SirusConfig};
+use crate::Result;
+use crate::encoder::{Encoder, Sequence};
+use crate::engine::{Contrast, Feed, Parameter, Tape, Tensor, Var};
+
+/// SIRUS's objective for one task.
+pub struct SirusLoss<'a> {
+    /// The model that learns.
+    pub encoder: &'a Encoder,
+    /// The hyper-parameters.
+    pub config: &'a SirusConfig,
+    /// The descriptions of all relations seen, the task's own included.
+    pub descriptions: &'a [&'a Sequence],
+    /// The task's examples and the memory, each with the index of its description.
+    pub examples: &'a [(&'a Sequence, usize)],
+    /// The latest vector of each example, without gradient. Each step overwrites its batch's rows.
+    pub bank: &'a Tensor,
+    /// W of the CMI loss, if it is learned.
+    pub cmi_matrix: Option<&'a Parameter>,
+}
+
+impl Objective for SirusLoss<'_> {
+    /// One packed batch holds the sentences, their descriptions, and then, with no gradient, the other
+    /// descriptions. Within a step, a relation's label is the place of its description in that order.
+    fn feed(&self, feed: &mut Feed, batch: &[usize], random: &mut Random) -> Result<()> {
+        let mut counts = vec![0; self.descriptions.len()];
+        batch.iter().for_each(|&example| counts[self.examples[example].1] += 1);
+        let (present, absent): (Vec<_>, Vec<_>) =
+            (0..counts.len()).partition(|&relation| counts[relation] > 0);
+        let order = || present.iter().chain(&absent).copied();
+        let mut labels = vec![0; counts.len()];
+        order().zip(0..).for_each(|(relation, label)| labels[relation] = label);
+
+        let sentences = batch.iter().map(|&example| self.examples[example].0);
+        let sequences: Vec<_> =
+            sentences.chain(order().map(|relation| self.descriptions[relation])).collect();
+        self.encoder.feed(feed, &sequences, batch.len() + present.len())?;
+
+        let drawn =
+            index::sample(random, self.examples.len(), self.config.bank_sample.min(self.examples.len()))
+                .into_vec();
+        for (rows_name, labels_name, examples) in
+            [("batch", "labels", batch), ("drawn", "drawn labels", &drawn)]
+        {
+            feed.array(rows_name, examples.iter().map(|&example| example as i32));
+            feed.array(labels_name, examples.iter().map(|&example| labels[self.examples[example].1]));
+        }
+        feed.array("description labels", 0..counts.len() as i32);
+        feed.array("description counts", order().map(|relation| counts[relation]));
+        Ok(())
+    }
+
+    fn terms(&self, tape: &Tape) -> Result<Vec<(f32, Var)>> {
+        let (config, labels) = (self.config, tape.input("labels"));
+        let vectors = self.encoder.forward(tape, config.dropout as f32)?;
+        let z = tape.slice(&vectors, 0..labels.rows());
+        let d = tape.slice(&vectors, labels.rows()..vectors.value.rows());
+
+        let similarity = tape.cosine(&d.detach(), &d.detach())?.value;
+        let clusters = tape.cluster(&similarity, config.cluster_threshold as f32)?;
+        let weights = tape.cluster_weights(&similarity, &clusters, config.alpha as f32)?;
+        let contrast = |column_labels, column_counts, temperature: f64| Contrast {
+            row_labels: labels.clone(),
+            column_labels,
+            column_counts,
+            class_weights: Some(weights.clone()),
+            temperature: temperature as f32,
+        };
+
+        // Eq. 3: sentences against the bank.
+        let drawn = tape.gather(&Var::constant(self.bank.clone()), &tape.input("drawn"), 0)?;
+        let wsc = tape.info_nce(
+            &tape.cosine(&z, &drawn)?,
+            contrast(tape.input("drawn labels"), None, config.wsc_temperature),
+        )?;
+        self.bank.scatter(&tape.input("batch"), &z.value)?;
+
+        // Eq. 6: sentences against descriptions, each a negative once for every example of it in the batch.
+        let to_descriptions = tape.cosine(&z, &d)?;
+        let cmi_scores = match self.cmi_matrix {
+            Some(matrix) => tape.cosine(&tape.linear(&z, matrix, None)?, &d)?,
+            None => to_descriptions.clone(),
+        };
+        let counts = Some(tape.input("description counts"));
+        let cmi = tape.info_nce(
+            &cmi_scores,
+            contrast(tape.input("description labels"), counts, config.cmi_temperature),
+        )?;
+
+        // Eq. 7: the description above its cluster's centroid, and that above the nearest other.
+        let to_centroids = tape.cosine(&z, &Var::constant(tape.cluster_means(&d.value, &clusters)?))?;
+        let margins = [config.description_margin as f32, config.cluster_margin as f32];
+        let triplet = tape.triplet_margin(&to_descriptions, &to_centroids, &labels, &clusters, margins)?;
+
+        Ok(vec![
+            (config.wsc_weight as f32, wsc),
+            (config.cmi_weight as f32, cmi),
+            (config.triplet_weight as f32, triplet),
+        ])
+    }
+}

@@ -1,0 +1,31 @@
+//! Whole experiments: their configs, their runs and the folders that hold their results.
+//!
+//! ```no_run
+//! use std::path::Path;
+//!
+//! use relata::data::{Benchmark, Split};
+//! use relata::encoder::{Checkpoint, Encoder};
+//! use relata::engine::{Device, DeviceChoice};
+//! use relata::protocol::{Continual, ContinualConfig};
+//!
+//! let benchmark = Benchmark::read(Path::new("examples/mini/split"), Split::Test)?;
+//! let config = ContinualConfig::paper(&benchmark);
+//! let encoder = Encoder::load(&Checkpoint::find(&config.model, |_, _| {})?, &Device::open(DeviceChoice::Auto)?)?;
+//! let run = Continual::new(&benchmark, &config, encoder)?.run(100, |_event| {})?;
+//! println!("{:?}", run.accuracy);
+//! # Ok::<(), relata::Error>(())
+//! ```
+
+mod config;
+mod continual;
+mod order;
+mod overrides;
+mod results;
+mod run_folder;
+
+pub use config::{ContinualConfig, Method};
+pub use continual::{Continual, Event};
+pub use order::{PUBLISHED_SEEDS, task_order};
+pub use overrides::Overrides;
+pub use results::{Results, Run};
+pub use run_folder::RunFolder;

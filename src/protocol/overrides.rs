@@ -1,0 +1,90 @@
+//! Settings from config files and the command line, laid over a config's defaults.
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use toml::{Table, Value};
+
+use crate::data::Lines;
+use crate::error::InFile;
+use crate::{Error, Result};
+
+/// Keys and their values. A later one wins over an earlier.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    /// Where each came from, as the start of a message; its key; its value.
+    entries: Vec<(String, String, Value)>,
+}
+
+impl Overrides {
+    /// Adds the keys of a TOML file.
+    pub fn read(&mut self, path: &Path) -> Result<()> {
+        let (mut text, mut lines) = (String::new(), 0);
+        for line in Lines::open(path)? {
+            let (number, line) = line?;
+            // Blank lines go back in, so that errors name the right line.
+            text += &"\n".repeat(number - lines - 1);
+            text += &(line + "\n");
+            lines = number;
+        }
+        let table: std::collections::BTreeMap<toml::Spanned<String>, Value> =
+            toml::from_str(&text).in_file(path)?;
+        for (key, value) in table {
+            let line = text[..key.span().start].matches('\n').count() + 1;
+            self.entries.push((format!("{}:{line}: ", path.display()), key.into_inner(), value));
+        }
+        Ok(())
+    }
+
+    /// Adds one key.
+    pub fn set(&mut self, key: &str, value: impl Into<Value>) {
+        self.entries.push((String::new(), key.to_owned(), value.into()));
+    }
+
+    /// Adds `key=value`. The value is TOML or, failing that, a string.
+    pub fn parse(&mut self, assignment: &str) -> Result<()> {
+        let (key, value) = assignment
+            .split_once('=')
+            .ok_or_else(|| Error::Config(format!("expected key=value, not {assignment:?}")))?;
+        let value = value.trim();
+        let parsed = value.parse::<Value>().or_else(|_| value.parse::<f64>().map(Value::from));
+        self.set(key.trim(), parsed.unwrap_or_else(|_| value.into()));
+        Ok(())
+    }
+
+    /// The value of one key, for when the defaults of the others depend on it.
+    pub fn get<T: DeserializeOwned>(&self, key: &str) -> Result<Option<T>> {
+        let last = self.entries.iter().rfind(|(_, known, _)| known == key);
+        last.map(|(origin, key, value)| {
+            value.clone().try_into().map_err(|error| invalid(origin, key, &error))
+        })
+        .transpose()
+    }
+
+    /// `defaults` with these keys changed. An unknown key is an error that names the nearest known one.
+    pub fn apply<T: Serialize + DeserializeOwned>(&self, defaults: T) -> Result<T> {
+        self.entries.iter().try_fold(defaults, |config, (origin, key, value)| {
+            let mut table = Table::try_from(config).map_err(|error| Error::Config(error.to_string()))?;
+            let Some(slot) = table.get_mut(key) else {
+                let likeness = |known: &&String| {
+                    strsim::sorensen_dice(known, &key.to_lowercase())
+                        + strsim::jaro_winkler(known, &key.to_lowercase())
+                };
+                let nearest = table
+                    .keys()
+                    .max_by(|a, b| likeness(a).total_cmp(&likeness(b)))
+                    .expect("a config has keys");
+                return Err(Error::Config(format!(
+                    "{origin}there is no config key `{key}`; did you mean `{nearest}`?"
+                )));
+            };
+            *slot = value.clone();
+            table.try_into().map_err(|error| invalid(origin, key, &error))
+        })
+    }
+}
+
+fn invalid(origin: &str, key: &str, error: &toml::de::Error) -> Error {
+    Error::Config(format!("{origin}{key}: {}", error.message()))
+}

@@ -1,0 +1,77 @@
+//! What `results.json` holds.
+
+use serde::{Deserialize, Serialize};
+
+use super::ContinualConfig;
+
+/// One seed's pass through the tasks. Accuracies are percentages.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Run {
+    /// The seed.
+    pub seed: u64,
+    /// The task numbers, in the order learned.
+    pub order: Vec<usize>,
+    /// After each task: over the held-out sentences of all relations seen, as the published tables have it.
+    pub accuracy: Vec<f64>,
+    /// After each task: on each task so far, in the order learned.
+    pub task_accuracy: Vec<Vec<f64>>,
+    /// After each task: the mean of `task_accuracy`.
+    pub task_mean_accuracy: Vec<f64>,
+    /// The mean training loss of each task.
+    pub loss: Vec<f32>,
+    /// Training steps in all.
+    pub steps: usize,
+    /// Time spent learning, the choice of memory included.
+    pub train_seconds: f64,
+    /// Time spent measuring accuracy.
+    pub eval_seconds: f64,
+    /// Where it ran.
+    pub device: String,
+}
+
+/// An experiment's finished runs and their summary.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Results {
+    /// The layout of this file.
+    pub format_version: u32,
+    /// The config, with the seeds that have finished.
+    pub config: ContinualConfig,
+    /// The [digest](crate::data::Benchmark::digest) of the data.
+    pub data_sha256: String,
+    /// The devices of the runs, separated by commas.
+    pub device: String,
+    /// After each task, the mean of the runs' accuracies.
+    pub mean: Vec<f64>,
+    /// Their population standard deviation.
+    pub std: Vec<f64>,
+    /// The runs, by seed.
+    pub runs: Vec<Run>,
+}
+
+impl Results {
+    /// The newest layout that this release reads, and the one that it writes.
+    pub const FORMAT_VERSION: u32 = 1;
+
+    /// Summarises runs, each of which has `config.tasks` accuracies.
+    pub fn new(config: &ContinualConfig, data_sha256: String, mut runs: Vec<Run>) -> Self {
+        runs.sort_by_key(|run| run.seed);
+        let mut devices: Vec<_> = runs.iter().map(|run| run.device.as_str()).collect();
+        devices.sort_unstable();
+        devices.dedup();
+        let average = |of: &dyn Fn(&Run) -> f64| runs.iter().map(of).sum::<f64>() / runs.len() as f64;
+        let tasks = if runs.is_empty() { 0 } else { config.tasks };
+        let mean: Vec<_> = (0..tasks).map(|task| average(&|run| run.accuracy[task])).collect();
+        let std =
+            (0..tasks).map(|task| average(&|run| (run.accuracy[task] - mean[task]).powi(2)).sqrt()).collect();
+        let config = ContinualConfig { seeds: runs.iter().map(|run| run.seed).collect(), ..config.clone() };
+        Self {
+            format_version: Self::FORMAT_VERSION,
+            config,
+            data_sha256,
+            device: devices.join(", "),
+            mean,
+            std,
+            runs,
+        }
+    }
+}
