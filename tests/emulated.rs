@@ -1,0 +1,47 @@
+//! The kernels and their launch code on the emulator, which needs no GPU and no nvcc.
+#![cfg(target_os = "linux")]
+#![allow(unsafe_code)]
+
+mod common;
+mod emulator;
+#[macro_use]
+mod suite;
+
+mod on_the_emulator {
+    use std::sync::LazyLock;
+
+    use libloading::Library;
+    use relata::engine::{Device, DeviceChoice};
+
+    /// Once these are loaded, the dynamic linker gives them to whoever asks for NVIDIA's libraries by name.
+    static LIBRARIES: LazyLock<[Library; 2]> = LazyLock::new(|| {
+        // SAFETY: their initialisers only register kernels and signal handlers.
+        ["libcuda.so", "libcublasLt.so"]
+            .map(|name| unsafe { Library::new(crate::emulator::FOLDER.join(name)) }.unwrap())
+    });
+
+    fn device() -> Option<Device> {
+        LazyLock::force(&LIBRARIES);
+        let device = Device::open(DeviceChoice::Cuda(0)).unwrap();
+        assert_eq!(device.to_string(), "cuda:0 (emulator)");
+        Some(device)
+    }
+
+    suite!();
+
+    #[test]
+    fn a_warm_step_is_one_graph_launch() {
+        /// `Counts` in driver.cpp: allocations, launches outside a graph, graph launches and waits.
+        #[repr(C)]
+        struct Counts([u64; 4]);
+        let device = device().unwrap();
+        // SAFETY: this is the function's signature in driver.cpp.
+        let counts = unsafe { LIBRARIES[0].get::<extern "C" fn() -> Counts>("emulator_counts") }.unwrap();
+        let mut after_step = Vec::new();
+        crate::suite::training::train(&device, |_| after_step.push(counts().0));
+        // Both shapes have been seen by step 3, and step 12 reads the loss.
+        let spent: Vec<_> =
+            after_step[10].iter().zip(after_step[2]).map(|(after, before)| after - before).collect();
+        assert_eq!(spent, [0, 0, 8, 0]);
+    }
+}

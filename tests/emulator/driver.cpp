@@ -1,0 +1,246 @@
+// The part of libcuda that relata calls, with an RTX 3090's limits and the real driver's rules on capture.
+//
+// EMULATOR_GPUS, EMULATOR_MAJOR and EMULATOR_MEMORY_KIB describe other machines.
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "runtime.h"
+
+namespace emulator {
+
+using Graph = std::vector<Body>;
+
+struct Stream {
+    std::unique_ptr<Graph> capture;
+    bool invalidated = false;
+};
+
+namespace {
+
+enum Status {
+    Success = 0,
+    InvalidValue = 1,
+    OutOfMemory = 2,
+    NoDevice = 100,
+    InvalidContext = 201,
+    NotFound = 500,
+    LaunchOutOfResources = 701,
+    CaptureUnsupported = 900,
+    CaptureInvalidated = 901,
+};
+
+constexpr size_t kDefaultShared = 48 << 10, kMostShared = 99 << 10;
+
+struct Function {
+    Kernel kernel;
+    size_t shared_limit = kDefaultShared;
+};
+using Module = std::map<std::string, Function>;
+
+// What this thread has asked of the driver: allocations, launches outside a graph, graph launches, waits.
+struct Counts {
+    uint64_t allocations, launches, graph_launches, waits;
+};
+
+thread_local Counts counts;
+thread_local Stream *capturing;
+thread_local void *current_context;
+
+std::mutex memory_lock;
+std::map<const void *, std::unique_ptr<GuardedMemory>, std::greater<>> allocations;
+size_t bytes_in_use;
+
+Module &all_kernels() {
+    static Module kernels;
+    return kernels;
+}
+
+size_t setting(const char *name, size_t fallback) {
+    return std::getenv(name) ? std::atol(std::getenv(name)) : fallback;
+}
+size_t total_memory() { return setting("EMULATOR_MEMORY_KIB", 24 << 20) << 10; }
+
+// For calls that a capture cannot hold.
+bool breaks_capture() {
+    if (capturing) capturing->invalidated = true;
+    return capturing;
+}
+
+template <typename T> Status fill(T *to, T value, size_t count, Stream *stream) {
+    if (!is_device_memory(to, count * sizeof(T)) || reinterpret_cast<uintptr_t>(to) % sizeof(T))
+        return InvalidValue;
+    enqueue(stream, [=] { std::fill_n(to, count, value); });
+    return Success;
+}
+
+// A real capture would take these copies, and replay them from host memory that is long gone.
+Status copy_with_host(void *to, const void *from, const void *on_device, size_t bytes) {
+    if (breaks_capture()) return CaptureUnsupported;
+    if (!is_device_memory(on_device, bytes)) return InvalidValue;
+    std::memcpy(to, from, bytes);
+    return Success;
+}
+
+} // namespace
+
+bool register_kernel(Kernel kernel) { return all_kernels().emplace(kernel.name, Function{kernel}).second; }
+
+bool is_device_memory(const void *address, size_t bytes) {
+    const std::lock_guard lock(memory_lock);
+    const auto below = allocations.lower_bound(address);
+    return below != allocations.end() && below->second->holds(address, bytes);
+}
+
+void enqueue(Stream *stream, Body work) {
+    if (!stream) fail("work was sent to the default stream");
+    if (stream->capture) return stream->capture->push_back(std::move(work));
+    ++counts.launches;
+    work();
+}
+
+extern "C" {
+
+Counts emulator_counts() { return counts; }
+
+Status cuInit(unsigned) { return setting("EMULATOR_GPUS", 1) ? Success : NoDevice; }
+Status cuDriverGetVersion(int *version) { return *version = 13000, Success; }
+Status cuDeviceGetCount(int *count) { return *count = setting("EMULATOR_GPUS", 1), Success; }
+Status cuDeviceGet(int *device, int ordinal) { return *device = ordinal, Success; }
+Status cuDeviceGetName(char *name, int size, int) { return std::snprintf(name, size, "emulator"), Success; }
+Status cuDeviceTotalMem_v2(size_t *bytes, int) { return *bytes = total_memory(), Success; }
+
+Status cuDeviceGetAttribute(int *value, int attribute, int) {
+    constexpr int kMajor = 75, kMinor = 76;
+    *value = attribute == kMajor ? setting("EMULATOR_MAJOR", 8) : 6;
+    return attribute == kMajor || attribute == kMinor ? Success : InvalidValue;
+}
+
+Status cuDevicePrimaryCtxRetain(void **context, int) { return *context = &allocations, Success; }
+Status cuDevicePrimaryCtxRelease_v2(int) { return current_context = nullptr, Success; }
+Status cuCtxSetCurrent(void *context) { return current_context = context, Success; }
+
+Status cuStreamCreate(Stream **stream, unsigned) {
+    return current_context ? (*stream = new Stream, Success) : InvalidContext;
+}
+Status cuStreamDestroy_v2(Stream *stream) { return delete stream, Success; }
+Status cuStreamSynchronize(Stream *) {
+    return ++counts.waits, breaks_capture() ? CaptureUnsupported : Success;
+}
+
+// The image is ignored: the same sources were compiled into this library.
+Status cuModuleLoadData(Module **module, const void *) {
+    return *module = new Module(all_kernels()), Success;
+}
+Status cuModuleUnload(Module *module) { return delete module, Success; }
+
+Status cuModuleGetFunction(Function **function, Module *module, const char *name) {
+    return module->count(name) ? (*function = &module->at(name), Success) : NotFound;
+}
+
+Status cuFuncSetAttribute(Function *function, int attribute, int value) {
+    constexpr int kMaxDynamicShared = 8;
+    return attribute == kMaxDynamicShared && size_t(value) <= kMostShared
+               ? (function->shared_limit = value, Success)
+               : InvalidValue;
+}
+
+Status cuLaunchKernel(Function *function, unsigned x, unsigned y, unsigned z, unsigned threads,
+                      unsigned threads_y, unsigned threads_z, unsigned shared, Stream *stream,
+                      void **parameters, void **extra) {
+    if (!current_context) return InvalidContext;
+    if (threads_y != 1 || threads_z != 1 || threads % 32)
+        fail("only blocks of whole warps along x are emulated");
+    if (parameters || extra[0] != (void *)1 || extra[2] != (void *)2 || extra[4])
+        fail("only packed parameters are emulated");
+    const Kernel kernel = function->kernel;
+    if (!x || !y || !z || !threads || x > 0x7fffffff || y > 65535 || z > 65535) return InvalidValue;
+    if (threads > std::min(kernel.max_threads, 1024u) || shared > function->shared_limit) return InvalidValue;
+    const Body body = kernel.bind(static_cast<const char *>(extra[1]), *static_cast<size_t *>(extra[3]));
+    if (!body) return LaunchOutOfResources;
+    enqueue(stream, [=] { run_grid(kernel.name, body, {x, y, z}, threads, shared); });
+    return Success;
+}
+
+Status cuMemAlloc_v2(void **address, size_t bytes) {
+    if (!current_context) return InvalidContext;
+    if (breaks_capture()) return CaptureUnsupported;
+    if (bytes == 0) return InvalidValue;
+    const std::lock_guard lock(memory_lock);
+    if (bytes_in_use + bytes > total_memory()) return OutOfMemory;
+    auto memory = std::make_unique<GuardedMemory>(bytes);
+    *address = memory->start;
+    allocations[*address] = std::move(memory);
+    bytes_in_use += bytes, ++counts.allocations;
+    return Success;
+}
+
+Status cuMemFree_v2(void *address) {
+    if (breaks_capture()) return CaptureUnsupported;
+    const std::lock_guard lock(memory_lock);
+    if (!allocations.count(address)) fail("cuMemFree of memory that is not allocated");
+    bytes_in_use -= allocations[address]->size;
+    allocations.erase(address);
+    return Success;
+}
+
+Status cuMemGetInfo_v2(size_t *free, size_t *total) {
+    const std::lock_guard lock(memory_lock);
+    return *total = total_memory(), *free = *total - bytes_in_use, Success;
+}
+
+Status cuMemcpyHtoDAsync_v2(void *to, const void *from, size_t bytes, Stream *) {
+    return copy_with_host(to, from, to, bytes);
+}
+Status cuMemcpyDtoHAsync_v2(void *to, const void *from, size_t bytes, Stream *) {
+    return copy_with_host(to, from, from, bytes);
+}
+
+Status cuMemcpyDtoDAsync_v2(void *to, const void *from, size_t bytes, Stream *stream) {
+    if (!is_device_memory(to, bytes) || !is_device_memory(from, bytes)) return InvalidValue;
+    enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+    return Success;
+}
+
+Status cuMemsetD16Async(uint16_t *to, uint16_t value, size_t count, Stream *stream) {
+    return fill(to, value, count, stream);
+}
+Status cuMemsetD32Async(uint32_t *to, uint32_t value, size_t count, Stream *stream) {
+    return fill(to, value, count, stream);
+}
+
+Status cuStreamBeginCapture_v2(Stream *stream, int) {
+    if (!stream || capturing) return CaptureUnsupported;
+    *stream = {std::make_unique<Graph>()};
+    capturing = stream;
+    return Success;
+}
+
+Status cuStreamEndCapture(Stream *stream, Graph **graph) {
+    if (capturing != stream) return InvalidValue;
+    std::unique_ptr<Graph> captured = std::move(stream->capture);
+    capturing = nullptr;
+    *graph = stream->invalidated ? nullptr : captured.release();
+    return *graph ? Success : CaptureInvalidated;
+}
+
+Status cuGraphInstantiateWithFlags(Graph **executable, Graph *graph, unsigned long long) {
+    return *executable = new Graph(*graph), Success;
+}
+Status cuGraphDestroy(Graph *graph) { return delete graph, Success; }
+Status cuGraphExecDestroy(Graph *graph) { return delete graph, Success; }
+
+Status cuGraphLaunch(Graph *graph, Stream *) {
+    if (breaks_capture()) return CaptureUnsupported;
+    ++counts.graph_launches;
+    for (const Body &work : *graph) work();
+    return Success;
+}
+
+} // extern "C"
+} // namespace emulator

@@ -1,0 +1,43 @@
+//! The checks of the engine, written once. `cpu.rs`, `emulated.rs` and `gpu.rs` run them on their device.
+
+pub mod case;
+mod fixture;
+pub mod ops;
+pub mod training;
+
+pub use fixture::{loss_and_gradients_match_pytorch, vectors_match_transformers};
+pub use training::{
+    adam_matches_the_textbook, clustering_survives_nan, clusters_match_the_textbook,
+    training_matches_the_cpu_and_repeats,
+};
+
+/// Declares every test. The enclosing module's `device()` gives the device, or `None` to skip.
+macro_rules! suite {
+    () => {
+        suite!(ops: linear, gelu, norm, embedding, attention, gather, pool, shared_input, cosine, info_nce, triplet);
+        suite!(
+            checks: adam_matches_the_textbook,
+            clusters_match_the_textbook,
+            clustering_survives_nan,
+            vectors_match_transformers,
+            loss_and_gradients_match_pytorch,
+            training_matches_the_cpu_and_repeats
+        );
+    };
+    (ops: $($op:ident),*) => {
+        $(#[test]
+        fn $op() {
+            if let Some(device) = device() {
+                crate::suite::case::for_all(crate::suite::ops::$op(), |case| case.check(&device));
+            }
+        })*
+    };
+    (checks: $($check:ident),*) => {
+        $(#[test]
+        fn $check() {
+            if let Some(device) = device() {
+                crate::suite::$check(&device);
+            }
+        })*
+    };
+}

@@ -1,0 +1,179 @@
+//! Adam, clustering and whole training steps.
+
+use proptest::prelude::*;
+use proptest::sample::select;
+use rand::{RngExt, SeedableRng};
+use relata::engine::{Adam, DType, Device, Feed, Initial, Lookup, Parameters, Tape, Tensor, Var};
+use relata::method::{Random, Trainer};
+
+use super::case::{Input, Kind, for_all, random};
+use super::fixture::Fixture;
+use crate::common::assert_close;
+
+/// Adam as its paper writes it, in f64, with no row skipped.
+fn textbook_adam(start: &[f32], gradients: &[Vec<f32>], rate: f64) -> Vec<f32> {
+    let train = |(index, &weight): (usize, &f32)| {
+        let (mut weight, mut m, mut v) = (f64::from(weight), 0.0, 0.0);
+        for (g, step) in gradients.iter().map(|gradient| f64::from(gradient[index])).zip(1..) {
+            (m, v) = (0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g);
+            weight -=
+                rate * (m / (1.0 - 0.9f64.powi(step))) / ((v / (1.0 - 0.999f64.powi(step))).sqrt() + 1e-8);
+        }
+        weight as f32
+    };
+    start.iter().enumerate().map(train).collect()
+}
+
+/// A dense weight and a table, each of which gets a gradient only in some steps, before and after a reset.
+pub fn adam_matches_the_textbook(device: &Device) {
+    for_all((1..12usize, select(&[8, 136, 264]), random()), |(rows, cols, mut random)| {
+        let normal = |rows, random: &mut Random| Input::normal(Kind::F32, (rows, cols), 1.0, random).values;
+        let mut parameters = Parameters::new(device);
+        let [dense] = parameters.add([Initial { cols, values: normal(rows, &mut random) }]).unwrap();
+        let table = parameters.add_table(&Initial { cols, values: normal(rows, &mut random) }).unwrap();
+        let adam = Adam::new(&[&parameters]).unwrap();
+        for _task in 0..2 {
+            let starts = [&dense, &table].map(|weight| weight.var.value.to_f32().unwrap());
+            let mut gradients = [(); 2].map(|()| vec![vec![0.0; rows * cols]; 4]);
+            for step in 0..4 {
+                let (mut feed, row, upstream) =
+                    (Feed::new(), random.random_range(0..rows), normal(1, &mut random));
+                feed.adam_step(step + 1, 0.1);
+                Lookup::feed(&mut feed, &[[row as i32, -1]], 1);
+                let (tape, which) = (Tape::training(device, &feed).unwrap(), random.random_range(0..2usize));
+                let used = if which == 0 {
+                    tape.slice(&dense.var, row..row + 1)
+                } else {
+                    tape.embed(&table, Lookup::fed(&tape)).unwrap()
+                };
+                let gradient = Tensor::zeros(device, used.value.dtype(), 1, cols).unwrap();
+                gradient.set_f32(&upstream).unwrap();
+                tape.backward(&used, gradient).unwrap();
+                adam.step(&tape).unwrap();
+                gradients[which][step][row * cols..][..cols].copy_from_slice(&upstream);
+            }
+            for ((weight, start), gradients) in [&dense, &table].into_iter().zip(&starts).zip(&gradients) {
+                assert_close(
+                    "weights",
+                    &weight.var.value.to_f32().unwrap(),
+                    &textbook_adam(start, gradients, 0.1),
+                    2e-6,
+                    1.0,
+                );
+            }
+            adam.reset().unwrap();
+        }
+        // Products must see the new weights: the first unit vector picks out their first column.
+        let (tape, unit) = (
+            Tape::inference(device, &Feed::new()).unwrap(),
+            Tensor::zeros(device, device.activation_type(), 1, cols).unwrap(),
+        );
+        unit.set_f32(&(0..cols).map(|col| f32::from(col == 0)).collect::<Vec<_>>()).unwrap();
+        let column: Vec<_> = dense.var.value.to_f32().unwrap().into_iter().step_by(cols).collect();
+        let product = tape.linear(&Var::constant(unit), &dense, None).unwrap().value.to_f32().unwrap();
+        assert_close("rounded weights", &product, &column, 1.0 / 256.0, 0.0);
+    });
+}
+
+/// Average linkage by its definition: merge the two clusters whose members are closest on average.
+fn textbook_clusters(cosines: &[f32], items: usize, threshold: f32) -> Vec<Vec<usize>> {
+    let mut clusters: Vec<_> = (0..items).map(|item| vec![item]).collect();
+    loop {
+        let distance = |a: &[usize], b: &[usize]| {
+            let total: f64 =
+                a.iter().flat_map(|i| b.iter().map(move |j| 1.0 - f64::from(cosines[i * items + j]))).sum();
+            total / (a.len() * b.len()) as f64
+        };
+        let pairs = (0..clusters.len()).flat_map(|b| (0..b).map(move |a| (a, b)));
+        match pairs
+            .map(|(a, b)| (distance(&clusters[a], &clusters[b]), a, b))
+            .min_by(|x, y| x.0.total_cmp(&y.0))
+        {
+            Some((closest, a, b)) if closest <= threshold.into() => {
+                let merged = clusters.remove(b);
+                clusters[a].extend(merged);
+            }
+            _ => return clusters,
+        }
+    }
+}
+
+/// The thresholds run from all singletons to one cluster. Some items are repeated, as two of TACRED's are.
+pub fn clusters_match_the_textbook(device: &Device) {
+    let items = prop_oneof![1..4usize, 4..50usize];
+    for_all((items, select(&[-1.0, 0.1, 0.4, 0.9, 2.5]), random()), |(items, threshold, mut random)| {
+        let mut values = Input::normal(Kind::F32, (items, 4), 1.0, &mut random).values;
+        values.copy_within(..4, 4 * (items / 2));
+        let (tape, vectors) = (
+            Tape::inference(device, &Feed::new()).unwrap(),
+            Tensor::from_f32(device, items, 4, &values).unwrap(),
+        );
+        let similarity =
+            tape.cosine(&Var::constant(vectors.clone()), &Var::constant(vectors.clone())).unwrap().value;
+        let (clusters, cosines) =
+            (tape.cluster(&similarity, threshold).unwrap(), similarity.to_f32().unwrap());
+
+        let (mut labels, mut means, mut weights) =
+            (vec![0.0; items], vec![0.0; 4 * items], vec![1.0; items * items]);
+        for members in textbook_clusters(&cosines, items, threshold) {
+            for (&i, &j) in members.iter().flat_map(|i| members.iter().map(move |j| (i, j))) {
+                labels[i] = members[0] as f32;
+                (0..4).for_each(|col| means[4 * i + col] += values[4 * j + col] / members.len() as f32);
+                weights[i * items + j] += if i == j { 0.0 } else { 0.25 * cosines[i * items + j] };
+            }
+        }
+        assert_eq!(clusters.to_f32().unwrap(), labels);
+        assert_close(
+            "means",
+            &tape.cluster_means(&vectors, &clusters).unwrap().to_f32().unwrap(),
+            &means,
+            1e-6,
+            1.0,
+        );
+        assert_close(
+            "weights",
+            &tape.cluster_weights(&similarity, &clusters, 0.25).unwrap().to_f32().unwrap(),
+            &weights,
+            1e-6,
+            1.0,
+        );
+    });
+}
+
+/// A diverged model must reach the check on its loss, and not crash on the way.
+pub fn clustering_survives_nan(device: &Device) {
+    let cosines = Tensor::zeros(device, DType::F32, 5, 5).unwrap();
+    cosines.fill(f32::NAN).unwrap();
+    let clusters = Tape::inference(device, &Feed::new()).unwrap().cluster(&cosines, 0.1).unwrap();
+    assert_eq!(clusters.to_f32().unwrap(), [0.0, 1.0, 2.0, 3.0, 4.0]);
+}
+
+/// Twelve steps with dropout, on batches of two shapes, so that a GPU runs each eagerly, captures it and
+/// replays it. Returns the mean loss and how far the training moved the examples' vectors.
+pub fn train(device: &Device, on_step: impl FnMut(usize)) -> (f32, Vec<f32>) {
+    let mut fixture = Fixture::load(device);
+    // Dropout blurs the descriptions' distances, so bf16 could flip any merge near a threshold.
+    (fixture.config.dropout, fixture.config.cluster_threshold) = (0.1, 2.0);
+    let batches: Vec<Vec<_>> = (0..12)
+        .map(|step| (0..if step % 3 == 2 { 2 } else { 7 }).map(|item| (item + step) % 7).collect())
+        .collect();
+    let (before, adam) = (fixture.mention_vectors(), Adam::new(&[fixture.encoder.parameters()]).unwrap());
+    let trainer = Trainer { device, adam: &adam, learning_rate: 1e-3 };
+    let loss = fixture
+        .with_objective(|objective| {
+            trainer.train(objective, &batches, &mut Random::seed_from_u64(3), on_step)
+        })
+        .unwrap();
+    (loss, fixture.mention_vectors().iter().zip(before).map(|(after, before)| after - before).collect())
+}
+
+pub fn training_matches_the_cpu_and_repeats(device: &Device) {
+    let (expected, actual) = (train(&Device::cpu(), |_| {}), train(device, |_| {}));
+    assert!(
+        expected.1.iter().any(|change| change.abs() > 0.5),
+        "the steps should move the vectors well past bf16's noise"
+    );
+    assert_close("loss", &[actual.0], &[expected.0], 0.005, 0.0);
+    assert_close("change", &actual.1, &expected.1, 0.05, 0.0);
+    assert!(actual == train(device, |_| {}), "a second run gave other bits");
+}
