@@ -12,7 +12,7 @@
 //! let a = Var::leaf(Tensor::from_f32(&device, 1, 4, &[1.0, 0.0, 0.0, 0.0])?);
 //! let b = Var::constant(Tensor::from_f32(&device, 1, 4, &[0.0, 2.0, 0.0, 0.0])?);
 //! let cosine = tape.cosine(&a, &b)?;
-//! tape.backward(&cosine, Tensor::from_f32(&device, 1, 1, &[1.0])?)?;
+//! tape.backward(&cosine, &Tensor::from_f32(&device, 1, 1, &[1.0])?)?;
 //! assert_eq!(a.gradient().unwrap().to_f32()?, [0.0, 1.0, 0.0, 0.0]);
 //! # Ok::<(), relata::Error>(())
 //! ```

@@ -58,6 +58,11 @@ impl Var {
         self.slot.as_ref()?.sum.borrow().clone()
     }
 
+    /// Takes a leaf's gradient away, so that the next backward pass does not add to it.
+    pub fn take_gradient(&self) -> Option<Tensor> {
+        self.slot.as_ref()?.sum.take()
+    }
+
     /// How many leading rows a backward pass covers.
     pub fn gradient_rows(&self) -> usize {
         self.slot.as_ref().map_or(self.value.rows(), |slot| slot.rows)
@@ -125,9 +130,14 @@ impl Tape {
         found.unwrap_or_else(|| panic!("no size {name:?} was fed")).1
     }
 
-    /// Back-propagates `gradient`, the gradient of `output`, to the leaves.
-    pub fn backward(&self, output: &Var, gradient: Tensor) -> Result<()> {
-        self.gradient_for(output)?.copy_from(&gradient)?;
+    /// Back-propagates `gradient`, the gradient of an op's `output`, to the leaves.
+    pub fn backward(&self, output: &Var, gradient: &Tensor) -> Result<()> {
+        let slot = output.slot.as_ref().expect("the output of an op on a training tape");
+        assert_eq!(
+            (gradient.shape(), gradient.dtype()),
+            ((slot.rows, output.value.cols()), output.value.dtype())
+        );
+        slot.sum.replace(Some(gradient.clone()));
         self.unwind()
     }
 
@@ -138,6 +148,11 @@ impl Tape {
             self.gradient_for(rows)?.fill(weight / rows.value.count() as f32)?;
         }
         self.unwind()
+    }
+
+    /// Forgets the ops so far, and frees what they kept for a backward pass.
+    pub fn clear(&self) {
+        self.steps.take();
     }
 
     fn unwind(&self) -> Result<()> {

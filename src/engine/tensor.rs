@@ -7,6 +7,7 @@ use std::rc::Rc;
 use bytemuck::Pod;
 use half::bf16;
 use half::slice::HalfFloatSliceExt;
+use rayon::prelude::*;
 
 use super::Device;
 use super::memory::{Buffer, Memory, Pool};
@@ -158,7 +159,12 @@ impl Tensor {
         assert_eq!((self.count(), self.dtype), (source.count(), source.dtype));
         match self.device().gpu() {
             Some(gpu) => gpu.copy(self, source)?,
-            None => self.write().copy_from_slice(&source.read()),
+            None => {
+                let (mut to, from) = (self.write(), source.read());
+                to.par_chunks_mut(1 << 18)
+                    .zip(from.par_chunks(1 << 18))
+                    .for_each(|(to, from)| to.copy_from_slice(from));
+            }
         }
         Ok(())
     }

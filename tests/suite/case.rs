@@ -130,7 +130,7 @@ impl Case {
             Input::normal(Kind::F32, (output.gradient_rows(), cols), 1.0, &mut Random::seed_from_u64(0))
                 .values;
         upstream.iter_mut().skip(self.live_rows.saturating_mul(cols)).for_each(|value| *value = 0.0);
-        tape.backward(&output, tensor(output.value.dtype(), cols, &upstream)?)?;
+        tape.backward(&output, &tensor(output.value.dtype(), cols, &upstream)?)?;
         let gradients = loaded.vars.iter().map(|var| var.gradient().expect("every input is used").to_f32());
         Ok((values, upstream, gradients.collect::<Result<_>>()?))
     }

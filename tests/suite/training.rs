@@ -48,7 +48,7 @@ pub fn adam_matches_the_textbook(device: &Device) {
                 };
                 let gradient = Tensor::zeros(device, used.value.dtype(), 1, cols).unwrap();
                 gradient.set_f32(&upstream).unwrap();
-                tape.backward(&used, gradient).unwrap();
+                tape.backward(&used, &gradient).unwrap();
                 adam.step(&tape).unwrap();
                 gradients[which][step][row * cols..][..cols].copy_from_slice(&upstream);
             }

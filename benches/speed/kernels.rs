@@ -1,0 +1,289 @@
+//! Each op alone, at the papers' size and at a large one: forward, then forward and backward.
+
+use rand::{RngExt, SeedableRng};
+use relata::Result;
+use relata::engine::{
+    Adam, Contrast, DType, Device, Feed, Initial, Lookup, Norm, Parameter, Parameters, Replay, Tape, Tensor,
+    Var,
+};
+use relata::method::Random;
+
+use crate::table::Work::{Bytes, Flops, Latency};
+use crate::table::{Table, Work, median_seconds};
+
+const WIDTH: usize = 768;
+const INNER: usize = 3072;
+
+pub fn run(device: &Device, table: &mut Table) -> Result<()> {
+    let mut bench = Bench { device, table, feed: Feed::new() };
+    bench.feed.dropout_seed(1);
+    bench.feed.adam_step(1, 1e-5);
+    // The CPU's large sizes only have to outgrow its caches.
+    let (tokens, rows) = if device.is_gpu() { (32_768, 4096) } else { (4096, 1024) };
+    bench.ceilings(2 * rows)?;
+    for tokens in [1024, tokens] {
+        bench.layers(tokens)?;
+        bench.lookups(tokens)?;
+        [16, 50, 128, 512].into_iter().try_for_each(|length| bench.attention(tokens / length, length))?;
+    }
+    bench.losses(16, 500, 80)?;
+    bench.losses(rows, rows, rows)?;
+    [80, 1024].into_iter().try_for_each(|relations| bench.clustering(relations))?;
+    bench.adam()
+}
+
+struct Bench<'a> {
+    device: &'a Device,
+    table: &'a mut Table,
+    feed: Feed,
+}
+
+/// Values from −1 to 1. Tensor cores run faster on zeros, so they must not be constant.
+fn noise(count: usize) -> Vec<f32> {
+    let mut random = Random::seed_from_u64(count as u64);
+    let period: Vec<_> = (0..count.min(1_000_003)).map(|_| random.random_range(-1.0..1.0)).collect();
+    period.into_iter().cycle().take(count).collect()
+}
+
+impl Bench<'_> {
+    fn ceilings(&mut self, side: usize) -> Result<()> {
+        let [from, to] = [(); 2].map(|()| self.leaf(DType::F32, 16 * side, 1024));
+        let (from, to) = (from?.value, to?.value);
+        let seconds = self.time(|_| to.copy_from(&from))?;
+        self.table.add(
+            "ceiling: copy",
+            &format!("{} MiB", from.count() >> 18),
+            seconds,
+            Bytes(8 * from.count()),
+        );
+        let (x, weight) = (self.activations(side, side)?, self.weight(side, side)?);
+        let seconds = self.time(|tape| tape.linear(&x, &weight, None).map(drop))?;
+        self.table.add(
+            "ceiling: product",
+            &format!("{side} x {side} x {side}"),
+            seconds,
+            Flops(2 * side.pow(3)),
+        );
+        Ok(())
+    }
+
+    fn layers(&mut self, tokens: usize) -> Result<()> {
+        let element = self.device.activation_type().size();
+        let (x, skip, wide) = (
+            self.activations(tokens, WIDTH)?,
+            self.activations(tokens, WIDTH)?,
+            self.activations(tokens, INNER)?,
+        );
+        for outputs in [WIDTH, INNER] {
+            let (weight, bias, flops) =
+                (self.weight(outputs, WIDTH)?, self.weight(1, outputs)?, 2 * tokens * WIDTH * outputs);
+            let size = format!("{tokens} x {WIDTH} x {outputs}");
+            self.op(
+                "linear",
+                &size,
+                [Flops(flops), Flops(3 * flops)],
+                &[&x, &weight.var, &bias.var],
+                |tape| tape.linear(&x, &weight, Some(&bias)),
+            )?;
+        }
+        let (bias, bytes) = (self.weight(1, INNER)?, tokens * INNER * element);
+        self.op(
+            "gelu",
+            &format!("{tokens} x {INNER}"),
+            [Bytes(2 * bytes), Bytes(5 * bytes)],
+            &[&wide, &bias.var],
+            |tape| tape.bias_gelu(&wide, &bias),
+        )?;
+
+        let norm = Norm {
+            bias: self.weight(1, WIDTH)?,
+            gamma: self.weight(1, WIDTH)?,
+            beta: self.weight(1, WIDTH)?,
+            epsilon: 1e-12,
+        };
+        let (leaves, bytes) =
+            ([&x, &skip, &norm.bias.var, &norm.gamma.var, &norm.beta.var], tokens * WIDTH * element);
+        self.op(
+            "norm",
+            &format!("{tokens} x {WIDTH}"),
+            [Bytes(4 * bytes), Bytes(8 * bytes)],
+            &leaves,
+            |tape| tape.norm(&x, Some(&skip), &norm, [0.1, 0.0]),
+        )
+    }
+
+    fn lookups(&mut self, tokens: usize) -> Result<()> {
+        let (x, size) = (self.activations(tokens, WIDTH)?, format!("{tokens} x {WIDTH}"));
+        let bytes = tokens * WIDTH * x.value.dtype().size();
+        let (reversed, offsets) =
+            (self.integers((0..tokens).rev())?, self.integers((0..=tokens).step_by(16))?);
+        self.op("gather", &size, [Bytes(2 * bytes), Bytes(4 * bytes)], &[&x], |tape| {
+            tape.gather(&x, &reversed, tokens)
+        })?;
+        self.op("pool", &size, [Bytes(bytes), Bytes(2 * bytes)], &[&x], |tape| tape.pool(&x, &offsets))?;
+
+        // An optimiser gives the table its lasting gradient, as in training.
+        let mut parameters = Parameters::new(self.device);
+        let table = parameters.add_table(&Initial { cols: WIDTH, values: noise(30_050 * WIDTH) })?;
+        let (_adam, plain) = (Adam::new(&[&parameters])?, self.feed.clone());
+        let rows: Vec<_> =
+            (0..tokens as i32).map(|token| [token * 7919 % 30_000, 30_000 + token % 50]).collect();
+        Lookup::feed(&mut self.feed, &rows, tokens);
+        let row_bytes = 4 * tokens * WIDTH;
+        let work = [Bytes(bytes + row_bytes), Bytes(2 * bytes + 3 * row_bytes)];
+        self.op("embedding", &size, work, &[], |tape| tape.embed(&table, Lookup::fed(tape)))?;
+        self.feed = plain;
+        Ok(())
+    }
+
+    fn attention(&mut self, sequences: usize, length: usize) -> Result<()> {
+        let tokens = sequences * length;
+        let qkv = self.activations(tokens, 3 * WIDTH)?;
+        let spans =
+            self.integers((0..tokens).flat_map(|token| [0, 1].map(|end| (token / length + end) * length)))?;
+        // On a GPU, short sequences are bound by memory and not by the tensor cores.
+        let (bytes, flops) = (tokens * WIDTH * 2, 4 * tokens * length * WIDTH);
+        let work = if self.device.is_gpu() && length <= 128 {
+            [Bytes(4 * bytes), Bytes(12 * bytes)]
+        } else {
+            [Flops(flops), Flops(3 * flops)]
+        };
+        self.op("attention", &format!("{sequences} x {length} tokens"), work, &[&qkv], |tape| {
+            tape.attention(&qkv, &spans, 12, 0.125, 0.1)
+        })
+    }
+
+    fn losses(&mut self, rows: usize, bank: usize, classes: usize) -> Result<()> {
+        let (a, b, flops) = (
+            self.leaf(DType::F32, rows, WIDTH)?,
+            self.leaf(DType::F32, bank, WIDTH)?,
+            2 * rows * bank * WIDTH,
+        );
+        self.op(
+            "cosine",
+            &format!("{rows} x {bank} x {WIDTH}"),
+            [Flops(flops), Flops(3 * flops)],
+            &[&a, &b],
+            |tape| tape.cosine(&a, &b),
+        )?;
+
+        let (scores, labels, bytes) = (
+            self.leaf(DType::F32, rows, bank)?,
+            self.integers((0..rows).map(|row| row % 80))?,
+            4 * rows * bank,
+        );
+        let contrast = Contrast {
+            row_labels: labels.clone(),
+            column_labels: self.integers((0..bank).map(|column| column % 80))?,
+            column_counts: None,
+            class_weights: Some(Tensor::from_f32(self.device, 80, 80, &[1.25; 6400])?),
+            temperature: 0.1,
+        };
+        self.op(
+            "info_nce",
+            &format!("{rows} x {bank}"),
+            [Bytes(bytes), Bytes(3 * bytes)],
+            &[&scores],
+            |tape| tape.info_nce(&scores, contrast.clone()),
+        )?;
+
+        let (near, far) = (self.leaf(DType::F32, rows, classes)?, self.leaf(DType::F32, rows, classes)?);
+        let (clusters, bytes) = (self.integers((0..classes).map(|class| class / 2))?, 4 * rows * classes);
+        self.op(
+            "triplet",
+            &format!("{rows} x {classes}"),
+            [Bytes(bytes), Bytes(3 * bytes)],
+            &[&near, &far],
+            |tape| tape.triplet_margin(&near, &far, &labels, &clusters, [1.0; 2]),
+        )
+    }
+
+    /// Relations in pairs, so that half of them merge.
+    fn clustering(&mut self, relations: usize) -> Result<()> {
+        if !self.table.wants("kernel", "cluster") {
+            return Ok(());
+        }
+        let pairs = Tensor::from_f32(self.device, relations, WIDTH, &noise(relations / 2 * WIDTH).repeat(2))?;
+        let cosines = Tape::inference(self.device, &self.feed)?
+            .cosine(&Var::constant(pairs.clone()), &Var::constant(pairs.clone()))?
+            .value;
+        let seconds = self.time(|tape| {
+            let clusters = tape.cluster(&cosines, 0.1)?;
+            tape.cluster_means(&pairs, &clusters)
+                .and(tape.cluster_weights(&cosines, &clusters, 0.25))
+                .map(drop)
+        })?;
+        self.table.add("cluster, means and weights", &format!("{relations} relations"), seconds, Latency);
+        Ok(())
+    }
+
+    /// No backward pass has run, so each step also zeroes the gradient: 32 bytes a weight, and 2 for a bf16 copy.
+    fn adam(&mut self) -> Result<()> {
+        for millions in [7, 85].into_iter().filter(|_| self.table.wants("kernel", "adam")).collect::<Vec<_>>()
+        {
+            let (mut parameters, count) = (Parameters::new(self.device), millions * 1_000_000);
+            parameters.add([Initial { cols: 1000, values: noise(count) }])?;
+            let adam = Adam::new(&[&parameters])?;
+            let seconds = self.time(|tape| adam.step(tape))?;
+            self.table.add(
+                "adam",
+                &format!("{millions} million weights"),
+                seconds,
+                Bytes(count * if self.device.is_gpu() { 34 } else { 32 }),
+            );
+        }
+        Ok(())
+    }
+
+    /// Two rows for an op. `leaves` are the inputs whose gradients it writes.
+    fn op(
+        &mut self,
+        name: &str,
+        size: &str,
+        work: [Work; 2],
+        leaves: &[&Var],
+        op: impl Fn(&Tape) -> Result<Var>,
+    ) -> Result<()> {
+        if !self.table.wants("kernel", name) {
+            return Ok(());
+        }
+        let output = op(&Tape::inference(self.device, &self.feed)?)?.value;
+        let upstream = self.leaf(output.dtype(), output.rows(), output.cols())?.value;
+        let forward = self.time(|tape| op(tape).map(drop))?;
+        self.table.add(name, size, forward, work[0]);
+        let both = self.time(|tape| {
+            tape.backward(&op(tape)?, &upstream)?;
+            leaves.iter().for_each(|leaf| drop(leaf.take_gradient()));
+            Ok(())
+        })?;
+        self.table.add(&format!("{name} + backward"), size, both, work[1]);
+        Ok(())
+    }
+
+    /// On a GPU, a graph holds several calls, so that the cost of launching it is spread thin.
+    fn time(&self, call: impl Fn(&Tape) -> Result<()>) -> Result<f64> {
+        let calls = if self.device.is_gpu() { 20 } else { 1 };
+        let mut replay =
+            Replay::new(self.device, |tape| (0..calls).try_for_each(|_| call(tape).map(|()| tape.clear())));
+        Ok(median_seconds(self.device, || replay.run(&self.feed))? / f64::from(calls))
+    }
+
+    fn leaf(&self, dtype: DType, rows: usize, cols: usize) -> Result<Var> {
+        let tensor = Tensor::zeros(self.device, dtype, rows, cols)?;
+        tensor.set_f32(&noise(rows * cols)).map(|()| Var::leaf(tensor))
+    }
+
+    fn activations(&self, rows: usize, cols: usize) -> Result<Var> {
+        self.leaf(self.device.activation_type(), rows, cols)
+    }
+
+    fn weight(&self, rows: usize, cols: usize) -> Result<Parameter> {
+        Parameters::new(self.device)
+            .add([Initial { cols, values: noise(rows * cols) }])
+            .map(|[weight]| weight)
+    }
+
+    fn integers(&self, values: impl Iterator<Item = usize>) -> Result<Tensor> {
+        Tensor::from_i32(self.device, &values.map(|value| value as i32).collect::<Vec<_>>())
+    }
+}

@@ -1,0 +1,62 @@
+//! `cargo bench`: every kernel, the training step and encoding, on the device at hand.
+
+mod kernels;
+mod model;
+mod table;
+mod workload;
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+use relata::engine::{Device, DeviceChoice};
+
+use table::Table;
+use workload::Workload;
+
+#[derive(Parser)]
+struct Arguments {
+    /// Run only the rows whose names contain one of these; `kernel` and `model` select a whole part
+    filters: Vec<String>,
+    /// auto, cpu, cuda or cuda:N
+    #[arg(long, default_value = "auto")]
+    device: DeviceChoice,
+    /// A BERT checkpoint [default: BERT-base with random weights]
+    #[arg(long, value_name = "HUB_ID|DIR", requires = "data")]
+    model: Option<String>,
+    /// A continual split folder [default: random words, in FewRel's numbers and lengths]
+    #[arg(long, value_name = "DIR", requires = "model")]
+    data: Option<PathBuf>,
+    /// Keep the random model and data in this folder, for other programs to be timed on
+    #[arg(long, value_name = "DIR", conflicts_with = "model")]
+    workload: Option<PathBuf>,
+    /// Also write the table to this file as JSON
+    #[arg(long, value_name = "FILE")]
+    json: Option<PathBuf>,
+    /// Cargo passes this when it benchmarks, and not when it only tests
+    #[arg(long, hide = true)]
+    bench: bool,
+}
+
+fn main() -> Result<()> {
+    let arguments = Arguments::parse();
+    if !arguments.bench {
+        eprintln!("nothing is timed without --bench");
+        return Ok(());
+    }
+    let device = Device::open(arguments.device)?;
+    let mut table = Table::new(device.to_string(), arguments.filters);
+    kernels::run(&device, &mut table)?;
+    if model::ROWS.iter().any(|name| table.wants("model", name)) {
+        let scratch = tempfile::tempdir()?;
+        let workload = match arguments.model.zip(arguments.data) {
+            Some((model, data)) => Workload { model, data },
+            None => Workload::random(arguments.workload.as_deref().unwrap_or(scratch.path()))?,
+        };
+        model::run(&device, &workload, &mut table)?;
+    }
+    if let Some(path) = arguments.json {
+        std::fs::write(path, serde_json::to_string_pretty(&table)?)?;
+    }
+    Ok(())
+}

@@ -1,0 +1,90 @@
+//! The whole model: a training step, encoding, and on a GPU a whole seed.
+
+use std::time::Instant;
+
+use rand::SeedableRng;
+use rand::seq::index;
+use relata::Result;
+use relata::data::{Benchmark, Split};
+use relata::encoder::{Checkpoint, Encoder, Sequence};
+use relata::engine::{Adam, DType, Device, Tensor};
+use relata::method::{Random, SirusConfig, SirusLoss, Trainer};
+use relata::protocol::{Continual, ContinualConfig};
+
+use crate::table::{Table, Work, median_seconds};
+use crate::workload::Workload;
+
+pub const ROWS: [&str; 4] = ["encode", "encode one", "step", "seed"];
+
+pub fn run(device: &Device, workload: &Workload, table: &mut Table) -> Result<()> {
+    let benchmark = Benchmark::read(&workload.data, Split::Test)?;
+    let config = ContinualConfig::paper(&benchmark);
+    let encoder = Encoder::load(&Checkpoint::find(&workload.model, |_, _| {})?, device)?;
+    let template = config.sirus.template(&encoder)?;
+    let sentences: Vec<_> = benchmark
+        .held_out
+        .items
+        .iter()
+        .map(|example| template.mention(&example.mention))
+        .collect::<Result<_>>()?;
+    let descriptions: Vec<_> = benchmark
+        .relations
+        .iter()
+        .map(|relation| template.description(&relation.description))
+        .collect::<Result<_>>()?;
+    let (sentences, descriptions): (Vec<_>, Vec<_>) =
+        (sentences.iter().collect(), descriptions.iter().collect());
+
+    let bulk = sentences.len().min(if device.is_gpu() { 4096 } else { 256 });
+    for (name, count) in [("encode", bulk), ("encode one", 1)] {
+        if table.wants("model", name) {
+            let seconds = median_seconds(device, || encoder.encode(&sentences[..count])?.to_f32().map(drop))?;
+            table.add(name, &format!("{count} sentences"), seconds, Work::Sentences(count));
+        }
+    }
+    for seen in [10, 80].map(|seen| descriptions.len().min(seen)) {
+        if table.wants("model", "step") {
+            let seconds = step_seconds(&encoder, &config.sirus, &sentences, &descriptions[..seen])?;
+            table.add("step", &format!("{seen} relations seen"), seconds, Work::Latency);
+        }
+    }
+    if device.is_gpu() && table.wants("model", "seed") {
+        let mut experiment = Continual::new(&benchmark, &config, encoder)?;
+        for (seed, size) in [(100, "first"), (200, "later")] {
+            let started = Instant::now();
+            experiment.run(seed, |_| {})?;
+            table.add("seed", size, started.elapsed().as_secs_f64(), Work::Latency);
+        }
+    }
+    Ok(())
+}
+
+/// The mean time of a SIRUS step on random batches, all the host's work included.
+fn step_seconds(
+    encoder: &Encoder,
+    config: &SirusConfig,
+    sentences: &[&Sequence],
+    descriptions: &[&Sequence],
+) -> Result<f64> {
+    let (device, mut random) = (encoder.device(), Random::seed_from_u64(0));
+    let examples: Vec<_> = sentences.iter().copied().zip((0..descriptions.len()).cycle()).collect();
+    let bank = Tensor::zeros(device, DType::F32, examples.len(), encoder.width())?;
+    let loss =
+        SirusLoss { encoder, config, descriptions, examples: &examples, bank: &bank, cmi_matrix: None };
+    let mut draw =
+        |_| index::sample(&mut random, examples.len(), config.batch_size.min(examples.len())).into_vec();
+    // A GPU must see each shape twice before it replays it.
+    let (batches, warm): (Vec<_>, _) = if device.is_gpu() {
+        ((0..32).map(&mut draw).collect::<Vec<_>>().into_iter().cycle().take(192).collect(), 64)
+    } else {
+        ((0..10).map(&mut draw).collect(), 2)
+    };
+    let (adam, mut started) = (Adam::new(&[encoder.parameters()])?, Instant::now());
+    // The trainer waits for the device after step 64 and after the last.
+    Trainer { device, adam: &adam, learning_rate: 1e-5 }.train(&loss, &batches, &mut random, |step| {
+        if step == warm {
+            started = Instant::now();
+        }
+    })?;
+    Ok(started.elapsed().as_secs_f64() / (batches.len() - warm) as f64)
+}
