@@ -65,7 +65,7 @@ fn build(root: &Path, sources: &[PathBuf], folder: &Path) {
         &[],
     );
     compile(
-        &["kernels.o", "-shared", "-o", "libcuda.so", "-Wl,-soname,libcuda.so,-z,nodelete"],
+        &["kernels.o", "-shared", "-o", "libcuda.so", "-Wl,-soname,libcuda.so,-z,nodelete,-z,now"],
         &["driver.cpp", "threads.cpp"],
     );
     compile(

@@ -190,11 +190,14 @@ void finish_copies() {
     machine.running->copies.clear();
 }
 
+// fprintf needs more stack than a signal handler has.
 void fail(const char *reason) {
-    std::fprintf(stderr, "\nemulator: %s\n", reason);
-    if (machine.kernel)
-        std::fprintf(stderr, "emulator: in %s, block (%u, %u), thread %u\n", machine.kernel, blockIdx.x,
-                     blockIdx.y, threadIdx.x);
+    char message[300];
+    const char *format =
+        machine.kernel ? "\nemulator: %s, in %s, block (%u, %u), thread %u\n" : "\nemulator: %s\n";
+    std::snprintf(message, sizeof message, format, reason, machine.kernel, blockIdx.x, blockIdx.y,
+                  threadIdx.x);
+    std::fputs(message, stderr);
     std::abort();
 }
 

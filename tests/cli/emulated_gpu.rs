@@ -1,0 +1,78 @@
+//! The shipped command on the emulated driver: what a user with a GPU sees, in health and in trouble.
+
+use assert_cmd::Command;
+
+use crate::common::assert_close;
+use crate::{Sandbox, embeddings, emulator, fails, succeeds};
+
+const EXPERIMENT: &str =
+    "continual data/split --out out --model model --set epochs=3 --set cmi_matrix=true --tasks 2";
+
+fn with_gpu(sandbox: &Sandbox, arguments: &str) -> Command {
+    let mut command = sandbox.command(arguments);
+    command.env("LD_LIBRARY_PATH", &*emulator::FOLDER).write_stdin("ada was born in lima\n");
+    command
+}
+
+#[test]
+fn an_experiment_matches_the_cpu() {
+    let [gpu, cpu] = ["auto", "cpu"].map(|device| {
+        let sandbox = Sandbox::new();
+        succeeds(&mut with_gpu(&sandbox, &format!("{EXPERIMENT} --seed 1 --device {device}")));
+        sandbox.results()
+    });
+    assert_eq!(gpu["device"], "cuda:0 (emulator)");
+    let [gpu, cpu] = [gpu, cpu]
+        .map(|mut results| serde_json::from_value::<Vec<f32>>(results["runs"][0]["loss"].take()).unwrap());
+    assert_close("loss", &gpu, &cpu, 0.02, 0.0);
+}
+
+#[test]
+fn embeddings_match_the_cpu() {
+    let sandbox = Sandbox::new();
+    let [gpu, cpu] = ["cuda", "cpu"]
+        .map(|device| embeddings(&mut with_gpu(&sandbox, &format!("embed --model model --device {device}"))));
+    assert_close("vector", &gpu, &cpu, 0.02, 0.0);
+}
+
+#[test]
+fn running_out_of_memory_is_one_message() {
+    // cuBLASLt's workspace takes 32 MiB: these fail on opening, on loading, and in the first step.
+    for kib in [1024, 32 * 1024 + 100, 34 * 1024] {
+        fails(
+            with_gpu(&Sandbox::new(), EXPERIMENT).env("EMULATOR_MEMORY_KIB", kib.to_string()),
+            "out of GPU memory: ",
+        );
+    }
+}
+
+#[test]
+fn a_loss_that_turns_nan_stops_the_run() {
+    fails(
+        &mut with_gpu(&Sandbox::new(), &format!("{EXPERIMENT} --set learning_rate=1e30")),
+        "the loss became NaN by step 3",
+    );
+}
+
+#[test]
+fn the_cpu_is_never_used_in_silence() {
+    let sandbox = Sandbox::new();
+    fails(
+        with_gpu(&sandbox, "embed --model model").env("EMULATOR_MAJOR", "7"),
+        "it is sm_76, and bf16 tensor cores need sm_80",
+    );
+    fails(&mut with_gpu(&sandbox, "embed --model model --device cuda:1"), "there is no cuda:1");
+    let (_, messages) = succeeds(with_gpu(&sandbox, "embed --model model").env("EMULATOR_GPUS", "0"));
+    assert!(messages.contains("since the NVIDIA driver shows no GPU"), "{messages}");
+}
+
+#[test]
+fn doctor_tries_each_gpu() {
+    let sandbox = Sandbox::new();
+    let (report, _) = succeeds(with_gpu(&sandbox, "doctor").env("EMULATOR_GPUS", "2"));
+    assert!(
+        report.contains("cuda:1    emulator, sm_86, 24 GiB: works") && report.contains("cuBLASLt  13.0"),
+        "{report}"
+    );
+    fails(with_gpu(&sandbox, "doctor").env("EMULATOR_MAJOR", "7"), "1 of 1 GPUs cannot be used");
+}

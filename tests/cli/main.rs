@@ -1,0 +1,108 @@
+//! The command, as users run it.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[cfg(target_os = "linux")]
+#[path = "../emulator/mod.rs"]
+mod emulator;
+
+mod checkpoints;
+mod continual;
+mod data_files;
+mod download;
+mod embed;
+#[cfg(target_os = "linux")]
+mod emulated_gpu;
+mod public_data;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use assert_cmd::Command;
+use serde_json::Value;
+use tempfile::TempDir;
+
+fn relata() -> Command {
+    Command::new(env!("CARGO_BIN_EXE_relata"))
+}
+
+/// Standard output and standard error of a command that must succeed.
+#[track_caller]
+fn succeeds(command: &mut Command) -> (String, String) {
+    let output = command.assert().success().get_output().clone();
+    (String::from_utf8(output.stdout).unwrap(), String::from_utf8(output.stderr).unwrap())
+}
+
+/// The command must fail with one message, which holds `expected`.
+#[track_caller]
+fn fails(command: &mut Command, expected: &str) {
+    let stderr = String::from_utf8(command.assert().code(1).get_output().stderr.clone()).unwrap();
+    let errors: Vec<_> = stderr.lines().filter(|line| line.starts_with("error: ")).collect();
+    assert!(errors.len() == 1 && errors[0].contains(expected), "expected {expected:?} in:\n{stderr}");
+}
+
+/// Copies of the example data and the tiny model, which a test may damage.
+struct Sandbox(TempDir);
+
+impl Sandbox {
+    fn new() -> Self {
+        let sandbox = Self(tempfile::tempdir().unwrap());
+        copy_folder(&common::project("examples/mini"), &sandbox.path("data"));
+        copy_folder(&common::tiny_bert(), &sandbox.path("model"));
+        sandbox
+    }
+
+    fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    fn edit(&self, name: &str, change: impl FnOnce(String) -> String) {
+        fs::write(self.path(name), change(fs::read_to_string(self.path(name)).unwrap())).unwrap();
+    }
+
+    /// The arguments are split at spaces, and paths in them are inside the sandbox.
+    fn command(&self, arguments: &str) -> Command {
+        let mut command = relata();
+        command.current_dir(self.0.path()).args(arguments.split_whitespace());
+        command
+    }
+
+    /// A short experiment on the CPU, into `out`.
+    fn continual(&self, more: &str) -> Command {
+        self.command(&format!(
+            "continual data/split --out out --model model --device cpu --set epochs=2 {more}"
+        ))
+    }
+
+    fn results(&self) -> Value {
+        serde_json::from_slice(&fs::read(self.path("out/results.json")).unwrap()).unwrap()
+    }
+
+    fn embed(&self, input: &str) -> Command {
+        let mut command = self.command("embed --model model --device cpu");
+        command.write_stdin(input.to_owned());
+        command
+    }
+}
+
+/// The vectors that `embed` prints, end to end.
+#[track_caller]
+fn embeddings(command: &mut Command) -> Vec<f32> {
+    let vector = |line| {
+        serde_json::from_value::<Vec<f32>>(serde_json::from_str::<Value>(line).unwrap()["embedding"].take())
+            .unwrap()
+    };
+    succeeds(command).0.lines().flat_map(vector).collect()
+}
+
+fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        if entry.path().is_dir() {
+            copy_folder(&entry.path(), &to.join(entry.file_name()));
+        } else {
+            // Not `fs::copy`, which would keep a read-only source read-only.
+            fs::write(to.join(entry.file_name()), fs::read(entry.path()).unwrap()).unwrap();
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! Checks on the published data, which is not in this project. `RELATA_TEST_DATA` names a folder with
+//! `CFRLFewRel`, `CFRLTacred` and `FewRel`; without it these tests say that they are skipped.
+
+use std::io::{Write, stderr};
+use std::path::PathBuf;
+use std::process::Command;
+use std::{env, fs};
+
+use relata::data::{Benchmark, Dataset, Family, Split};
+use serde_json::json;
+
+use crate::download::serve;
+use crate::{Sandbox, succeeds};
+
+fn public_data() -> Option<PathBuf> {
+    let folder =
+        PathBuf::from(env::var_os("RELATA_TEST_DATA").unwrap_or("../shared/data".into())).canonicalize().ok();
+    if folder.is_none() {
+        // Written directly, because the harness hides what passing tests print.
+        writeln!(stderr(), "a public_data test is SKIPPED: RELATA_TEST_DATA names no folder").unwrap();
+    }
+    folder
+}
+
+#[test]
+fn both_benchmarks_read_whole_and_follow_the_published_protocol() {
+    let Some(data) = public_data() else { return };
+    for (folder, family, counts, steps, temperature) in [
+        ("CFRLFewRel/CFRLdata_10_100_10_5", Family::FewRel, [80, 1350, 8000], 105, 0.01),
+        ("CFRLTacred/CFRLdata_6_100_5_5", Family::Tacred, [41, 775, 2122], 61, 0.05),
+    ] {
+        let benchmark = Benchmark::read(&data.join(folder), Split::Test).unwrap();
+        assert_eq!(
+            [benchmark.relations.len(), benchmark.train.items.len(), benchmark.held_out.items.len()],
+            counts
+        );
+        assert_eq!(benchmark.family(), family);
+        let raw = fs::read_to_string(&benchmark.held_out.path).unwrap();
+        let sentences = raw.lines().map(|line| line.split('\t').nth(2).unwrap().trim());
+        assert!(sentences.eq(benchmark.held_out.items.iter().map(|example| &example.mention.text)));
+
+        // The tiny model spells most words out, so it gets short entities and a few test sentences.
+        let sandbox = Sandbox::new();
+        crate::copy_folder(data.join(folder).parent().unwrap(), &sandbox.path("public"));
+        let split = format!("public/{}", folder.split_once('/').unwrap().1);
+        for (from, to, step) in [("train_0.txt", "train_0.txt", 1), ("test_0.txt", "dev_0.txt", 7)] {
+            let text = fs::read_to_string(data.join(folder).join(from)).unwrap();
+            let lines = text
+                .lines()
+                .step_by(step)
+                .map(|line| format!("{}\t1\tx\th\t0\tt\t0\n", line.split('\t').next().unwrap()));
+            fs::write(sandbox.path(&format!("{split}/{to}")), lines.collect::<String>()).unwrap();
+        }
+        succeeds(&mut sandbox.command(&format!(
+            "continual {split} --out out --model model --device cpu --split dev --seed 100 --set epochs=1"
+        )));
+        let results = sandbox.results();
+        assert_eq!(results["runs"][0]["order"], json!([7, 3, 0, 5, 4, 1, 6, 2]));
+        assert_eq!(
+            [&results["runs"][0]["steps"], &results["config"]["cmi_temperature"]],
+            [&json!(steps), &json!(temperature)]
+        );
+    }
+}
+
+#[test]
+fn the_pinned_checksums_are_those_of_the_published_files() {
+    let Some(data) = public_data() else { return };
+    let content = |path: PathBuf| {
+        fs::read(&path).unwrap_or_else(|_| {
+            Command::new("gzip").arg("-dc").arg(path.with_added_extension("gz")).output().unwrap().stdout
+        })
+    };
+    let server = serve(
+        Dataset::fewrel()
+            .files
+            .into_iter()
+            .map(|file| (file.source, content(data.join(file.target))))
+            .collect(),
+    );
+    let sandbox = Sandbox::new();
+    let (printed, _) =
+        succeeds(&mut sandbox.command(&format!("data fewrel --out fetched --server {server}")));
+    let split = sandbox.path(printed.trim_end()).join("CFRLFewRel/CFRLdata_10_100_10_5");
+    assert_eq!(Benchmark::read(&split, Split::Test).unwrap().held_out.items.len(), 8000);
+}
