@@ -1,8 +1,24 @@
 // y[i][j] = a[i] . b[j] / (|a[i]| |b[j]|), in f32, since a temperature of 0.01 magnifies any rounding.
 //
 // The papers' matrices have few rows and long vectors, so the work is split along the vectors. The lengths
-// come from the same loads as the products: no normalised copy is ever written.
+// come from the same loads as the products: no normalised copy is ever written. For large
+// matrices cuBLASLt makes the products, and the last three kernels do the rest, a warp a row.
 #include "common.cuh"
+
+namespace cosine {
+
+// 0 for a zero vector, which then has cosine 0 with everything and no gradient.
+__device__ __forceinline__ float inverse_length(float square) {
+    return square < 1e-24f ? 0.0f : rsqrtf(square);
+}
+
+__device__ __forceinline__ float warp_dot(const float *a, const float *b, int width) {
+    float sum = 0.0f;
+    for (int col = 4 * lane_index(); col < width; col += 128) sum = load4(a + col).dot(load4(b + col), sum);
+    return warp_sum(sum);
+}
+
+} // namespace cosine
 
 // A warp takes a 4 x 4 tile of y.
 extern "C" __global__ void __launch_bounds__(kBlock)
@@ -43,8 +59,8 @@ extern "C" __global__ void __launch_bounds__(kBlock)
     }
     const int row = top + lane / 4, col = left + lane % 4;
     if (lane >= 16 || row >= n || col >= m) return;
-    const auto inverse_length = [](float square) { return square < 1e-24f ? 0.0f : rsqrtf(square); };
-    const float row_inverse = inverse_length(row_square), col_inverse = inverse_length(col_square);
+    const float row_inverse = cosine::inverse_length(row_square),
+                col_inverse = cosine::inverse_length(col_square);
     y[size_t(row) * m + col] = dot * (row_inverse * col_inverse);
     if (col == 0) a_inverse[row] = row_inverse;
     if (row == 0) b_inverse[col] = col_inverse;
@@ -81,4 +97,38 @@ extern "C" __global__ void __launch_bounds__(kBlock)
     const size_t at = size_t(row) * width + col;
     sum.add(load4(own + at), -along * own_inverse[row]);
     store(down + at, sum.times(own_inverse[row]));
+}
+
+extern "C" __global__ void __launch_bounds__(kBlock)
+    cosine_measure(float *__restrict__ inverses, const float *__restrict__ vectors, int rows, int width) {
+    if (warp_index() >= rows) return;
+    const float *vector = vectors + size_t(warp_index()) * width;
+    const float square = cosine::warp_dot(vector, vector, width);
+    if (lane_index() == 0) inverses[warp_index()] = cosine::inverse_length(square);
+}
+
+extern "C" __global__ void __launch_bounds__(kBlock)
+    cosine_scale(float *__restrict__ out, const float *__restrict__ x, const float *__restrict__ a_inverse,
+                 const float *__restrict__ b_inverse, int n, int m) {
+    if (warp_index() >= n) return;
+    const size_t start = size_t(warp_index()) * m;
+    const float row_inverse = a_inverse[warp_index()];
+#pragma unroll 8
+    for (int col = lane_index(); col < m; col += 32)
+        out[start + col] = x[start + col] * (row_inverse * b_inverse[col]);
+}
+
+extern "C" __global__ void __launch_bounds__(kBlock)
+    cosine_project(float *__restrict__ gradients, const float *__restrict__ vectors,
+                   const float *__restrict__ inverses, int rows, int width) {
+    if (warp_index() >= rows) return;
+    float *gradient = gradients + size_t(warp_index()) * width;
+    const float *vector = vectors + size_t(warp_index()) * width;
+    const float inverse = inverses[warp_index()],
+                along = cosine::warp_dot(gradient, vector, width) * inverse * inverse;
+    for (int col = 4 * lane_index(); col < width; col += 128) {
+        Floats<4> d = load4(gradient + col);
+        d.add(load4(vector + col), -along);
+        store(gradient + col, d);
+    }
 }

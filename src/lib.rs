@@ -16,7 +16,8 @@
 //! let device = Device::open(DeviceChoice::Auto)?;
 //! let mut encoder = Encoder::load(&Checkpoint::find(model, |_, _| {})?, &device)?;
 //! let config = SirusConfig::default();
-//! # let config = SirusConfig { learning_rate: 3e-3, ..config };
+//! # // The test's model has random weights, so it needs more training than BERT does.
+//! # let config = SirusConfig { learning_rate: 3e-3, epochs: 60, memory_size: 2, dropout: 0.0, ..config };
 //! let template = config.template(&encoder)?;
 //! let mut sirus = Sirus::new(&mut encoder, config, 100)?;
 //!

@@ -31,11 +31,11 @@ mod on_the_emulator {
 
     #[test]
     fn a_warm_step_is_one_graph_launch() {
-        /// `Counts` in driver.cpp: allocations, launches outside a graph, graph launches and waits.
+        /// `Counts` in driver.h: allocations, launches outside a graph, graph launches and waits.
         #[repr(C)]
         struct Counts([u64; 4]);
         let device = device().unwrap();
-        // SAFETY: this is the function's signature in driver.cpp.
+        // SAFETY: this is the function's signature in streams.cpp.
         let counts = unsafe { LIBRARIES[0].get::<extern "C" fn() -> Counts>("emulator_counts") }.unwrap();
         let mut after_step = Vec::new();
         crate::suite::training::train(&device, |_| after_step.push(counts().0));

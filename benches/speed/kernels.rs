@@ -263,8 +263,9 @@ impl Bench<'_> {
     /// On a GPU, a graph holds several calls, so that the cost of launching it is spread thin.
     fn time(&self, call: impl Fn(&Tape) -> Result<()>) -> Result<f64> {
         let calls = if self.device.is_gpu() { 20 } else { 1 };
-        let mut replay =
-            Replay::new(self.device, |tape| (0..calls).try_for_each(|_| call(tape).map(|()| tape.clear())));
+        let mut replay = Replay::training(self.device, |tape| {
+            (0..calls).try_for_each(|_| call(tape).map(|()| tape.clear()))
+        });
         Ok(median_seconds(self.device, || replay.run(&self.feed))? / f64::from(calls))
     }
 

@@ -18,7 +18,7 @@ use workload::Workload;
 struct Arguments {
     /// Run only the rows whose names contain one of these; `kernel` and `model` select a whole part
     filters: Vec<String>,
-    /// auto, cpu, cuda or cuda:N
+    /// auto, cpu, cpu:f32, cuda or cuda:N
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
     /// A BERT checkpoint [default: BERT-base with random weights]
@@ -33,6 +33,9 @@ struct Arguments {
     /// Also write the table to this file as JSON
     #[arg(long, value_name = "FILE")]
     json: Option<PathBuf>,
+    /// Print where each step's time goes, by op; on a GPU this slows the step rows
+    #[arg(long)]
+    profile: bool,
     /// Cargo passes this when it benchmarks, and not when it only tests
     #[arg(long, hide = true)]
     bench: bool,
@@ -53,7 +56,7 @@ fn main() -> Result<()> {
             Some((model, data)) => Workload { model, data },
             None => Workload::random(arguments.workload.as_deref().unwrap_or(scratch.path()))?,
         };
-        model::run(&device, &workload, &mut table)?;
+        model::run(&device, &workload, arguments.profile, &mut table)?;
     }
     if let Some(path) = arguments.json {
         std::fs::write(path, serde_json::to_string_pretty(&table)?)?;

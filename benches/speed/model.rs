@@ -10,13 +10,14 @@ use relata::encoder::{Checkpoint, Encoder, Sequence};
 use relata::engine::{Adam, DType, Device, Tensor};
 use relata::method::{Random, SirusConfig, SirusLoss, Trainer};
 use relata::protocol::{Continual, ContinualConfig};
+use relata::report::profile_table;
 
 use crate::table::{Table, Work, median_seconds};
 use crate::workload::Workload;
 
 pub const ROWS: [&str; 4] = ["encode", "encode one", "step", "seed"];
 
-pub fn run(device: &Device, workload: &Workload, table: &mut Table) -> Result<()> {
+pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Table) -> Result<()> {
     let benchmark = Benchmark::read(&workload.data, Split::Test)?;
     let config = ContinualConfig::paper(&benchmark);
     let encoder = Encoder::load(&Checkpoint::find(&workload.model, |_, _| {})?, device)?;
@@ -44,8 +45,12 @@ pub fn run(device: &Device, workload: &Workload, table: &mut Table) -> Result<()
     }
     for seen in [10, 80].map(|seen| descriptions.len().min(seen)) {
         if table.wants("model", "step") {
+            if profile {
+                device.start_profile();
+            }
             let seconds = step_seconds(&encoder, &config.sirus, &sentences, &descriptions[..seen])?;
             table.add("step", &format!("{seen} relations seen"), seconds, Work::Latency);
+            device.take_profile().iter().for_each(|profile| eprintln!("\n{}", profile_table(profile)));
         }
     }
     if device.is_gpu() && table.wants("model", "seed") {

@@ -70,7 +70,7 @@ impl Table {
     }
 }
 
-/// The median time of `work`, over at least three runs and a quarter of a second, once it is warm.
+/// The median time of `work`, over at least three runs and 0.15 s, once it is warm.
 pub fn median_seconds(device: &Device, mut work: impl FnMut() -> Result<()>) -> Result<f64> {
     let mut once = || {
         let started = Instant::now();
@@ -81,7 +81,7 @@ pub fn median_seconds(device: &Device, mut work: impl FnMut() -> Result<()>) -> 
         once()?;
     }
     let (started, mut times) = (Instant::now(), Vec::new());
-    while times.len() < 3 || started.elapsed().as_secs_f64() < 0.25 {
+    while times.len() < 3 || started.elapsed().as_secs_f64() < 0.15 {
         times.push(once()?);
     }
     times.sort_by(f64::total_cmp);

@@ -3,14 +3,15 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use clap::Args;
+use indicatif::{MultiProgress, ProgressBar};
 use relata::data::Benchmark;
-use relata::encoder::Encoder;
-use relata::protocol::{Continual, ContinualConfig, Event, Overrides, Run, RunFolder};
-use relata::report::accuracy_table;
+use relata::engine::{Device, DeviceChoice};
+use relata::protocol::{ContinualConfig, Event, Experiment, Observer, Overrides, Run, RunFolder};
+use relata::report::{accuracy_table, profile_table};
 
-use super::{DeviceArgument, find_checkpoint, progress_bar};
+use super::{describe, find_checkpoint, progress_bar};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -40,8 +41,12 @@ pub struct Arguments {
     /// Set one config key, such as epochs=2; repeatable
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
-    #[command(flatten)]
-    device: DeviceArgument,
+    /// Where to compute: auto, cpu, cpu:f32, cuda or cuda:N. A list runs that many seeds at once
+    #[arg(long, default_value = "auto", value_delimiter = ',')]
+    device: Vec<DeviceChoice>,
+    /// After each seed, print where a step's time went, by op
+    #[arg(long)]
+    profile: bool,
 }
 
 impl Arguments {
@@ -67,40 +72,59 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     config.model = checkpoint.name().to_owned();
 
     let mut folder = RunFolder::open(&arguments.out, &config, benchmark.digest())?;
-    let (finished, pending): (Vec<u64>, Vec<u64>) =
-        config.seeds.iter().partition(|seed| folder.results().config.seeds.contains(seed));
-    finished.iter().for_each(|seed| eprintln!("seed {seed}: already finished"));
-    if !pending.is_empty() {
-        let mut experiment =
-            Continual::new(&benchmark, &config, Encoder::load(&checkpoint, &arguments.device.open()?)?)?;
-        for seed in pending {
-            folder.add(
-                run_with_progress(&mut experiment, seed, config.tasks)
-                    .with_context(|| format!("seed {seed}"))?,
-            )?;
-        }
+    for seed in config.seeds.iter().filter(|seed| folder.results().config.seeds.contains(seed)) {
+        eprintln!("seed {seed}: already finished");
     }
+    let bars = MultiProgress::new();
+    Experiment { benchmark: &benchmark, config: &config, checkpoint: &checkpoint }.run(
+        &arguments.device,
+        &mut folder,
+        |choice, device| {
+            bars.suspend(|| eprintln!("{}", describe(choice, device)));
+            let bar = bars.add(progress_bar("{prefix} {wide_bar} {pos}/{len} steps, {elapsed} {msg}"));
+            Progress { bar, device: device.clone(), profile: arguments.profile, tasks: config.tasks, seed: 0 }
+        },
+    )?;
     Ok(io::stdout().write_all(accuracy_table(folder.results()).as_bytes())?)
 }
 
-fn run_with_progress(experiment: &mut Continual, seed: u64, tasks: usize) -> relata::Result<Run> {
-    let bar = progress_bar("{prefix} {wide_bar} {pos}/{len} steps, {elapsed} {msg}");
-    let run = experiment.run(seed, |event| match event {
-        Event::Learning { task, steps } => {
-            bar.reset();
-            bar.set_length(steps as u64);
-            bar.set_prefix(format!("seed {seed}, task {task}/{tasks}"));
-            bar.set_message("");
+/// One worker's bar, and the lines that stay above it.
+struct Progress {
+    bar: ProgressBar,
+    device: Device,
+    profile: bool,
+    tasks: usize,
+    seed: u64,
+}
+
+impl Observer for Progress {
+    fn started(&mut self, seed: u64) {
+        self.seed = seed;
+        if self.profile {
+            self.device.start_profile();
         }
-        Event::Step(done) => bar.set_position(done as u64),
-        Event::Evaluating => bar.set_message("(evaluating)"),
-        Event::Evaluated { task, accuracy } => {
-            bar.suspend(|| eprintln!("seed {seed}, task {task}/{tasks}: {accuracy:.2}%"))
+    }
+
+    fn event(&mut self, event: Event) {
+        let Self { bar, seed, tasks, .. } = &*self;
+        match event {
+            Event::Learning { task, steps } => {
+                bar.reset();
+                bar.set_length(steps as u64);
+                bar.set_prefix(format!("seed {seed}, task {task}/{tasks}"));
+                bar.set_message("");
+            }
+            Event::Step(done) => bar.set_position(done as u64),
+            Event::Evaluating => bar.set_message("(evaluating)"),
+            Event::Evaluated { task, accuracy } => {
+                bar.suspend(|| eprintln!("seed {seed}, task {task}/{tasks}: {accuracy:.2}%"))
+            }
+            _ => {}
         }
-        _ => {}
-    });
-    bar.finish_and_clear();
-    run.inspect(|Run { steps, train_seconds, eval_seconds, .. }| {
-        eprintln!("seed {seed}: {steps} steps in {train_seconds:.1} s, evaluated in {eval_seconds:.1} s");
-    })
+    }
+
+    fn finished(&mut self, Run { seed, steps, train_seconds, eval_seconds, .. }: &Run) {
+        let profile = self.device.take_profile().map_or(String::new(), |profile| profile_table(&profile));
+        self.bar.suspend(|| eprint!("seed {seed}: {steps} steps in {train_seconds:.1} s, evaluated in {eval_seconds:.1} s\n{profile}"));
+    }
 }

@@ -10,7 +10,7 @@ pub fn run() -> Result<()> {
     let mut out = io::stdout();
     let mut say = |topic: &str, finding: String| writeln!(out, "{topic:9} {finding}");
     say("relata", env!("CARGO_PKG_VERSION").into())?;
-    say("cpu", format!("{} threads", rayon::current_num_threads()))?;
+    say("host", Device::open(DeviceChoice::Cpu)?.to_string())?;
     say(
         "kernels",
         match Build::current() {

@@ -8,9 +8,10 @@ use clap::{Args, ValueEnum};
 use rayon::prelude::*;
 use relata::data::Lines;
 use relata::encoder::{DEFAULT_MODEL, Encoder, Pooling};
+use relata::engine::{Device, DeviceChoice};
 use serde::Serialize;
 
-use super::{DeviceArgument, find_checkpoint};
+use super::{describe, find_checkpoint};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -23,8 +24,9 @@ pub struct Arguments {
     /// A BERT checkpoint
     #[arg(long, value_name = "HUB_ID|DIR", default_value = DEFAULT_MODEL)]
     model: String,
-    #[command(flatten)]
-    device: DeviceArgument,
+    /// Where to compute: auto, cpu, cpu:f32, cuda or cuda:N
+    #[arg(long, default_value = "auto")]
+    device: DeviceChoice,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -48,7 +50,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let from_stdin = arguments.input == Path::new("-");
     let name = if from_stdin { Path::new("standard input") } else { &arguments.input };
     let mut lines = if from_stdin { Lines::new(io::stdin(), name) } else { Lines::open(name)? };
-    let encoder = Encoder::load(&find_checkpoint(&arguments.model)?, &arguments.device.open()?)?;
+    let device = Device::open(arguments.device)?;
+    eprintln!("{}", describe(arguments.device, &device));
+    let encoder = Encoder::load(&find_checkpoint(&arguments.model)?, &device)?;
     let pooling = match arguments.pooling {
         PoolingName::Mean => Pooling::Mean,
         PoolingName::Cls => Pooling::Cls,

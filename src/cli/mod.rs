@@ -6,7 +6,7 @@ mod doctor;
 mod embed;
 
 use anyhow::Result;
-use clap::{Args, Parser};
+use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
 use relata::encoder::Checkpoint;
 use relata::engine::{Device, DeviceChoice, Driver};
@@ -36,26 +36,17 @@ impl Command {
     }
 }
 
-#[derive(Args)]
-struct DeviceArgument {
-    /// Where to compute: auto, cpu, cuda or cuda:N
-    #[arg(long, default_value = "auto")]
-    device: DeviceChoice,
-}
-
-impl DeviceArgument {
-    /// Opens the device, and says why if `auto` comes to the CPU.
-    fn open(&self) -> Result<Device> {
-        let device = Device::open(self.device)?;
-        let reason = match self.device {
-            DeviceChoice::Auto if device.is_gpu() => "",
-            DeviceChoice::Auto if Driver::find()?.is_some() => ", since the NVIDIA driver shows no GPU",
-            DeviceChoice::Auto => ", since no NVIDIA driver was found",
-            _ => "",
-        };
-        eprintln!("device: {device}{reason}");
-        Ok(device)
-    }
+/// Names the device, and says why if `auto` came to the CPU.
+fn describe(choice: DeviceChoice, device: &Device) -> String {
+    let reason = match choice {
+        DeviceChoice::Auto if device.is_gpu() => "",
+        DeviceChoice::Auto if matches!(Driver::find(), Ok(Some(_))) => {
+            ", since the NVIDIA driver shows no GPU"
+        }
+        DeviceChoice::Auto => ", since no NVIDIA driver was found",
+        _ => "",
+    };
+    format!("device: {device}{reason}")
 }
 
 /// A bar on standard error, drawn only if that is a terminal.

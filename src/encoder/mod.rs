@@ -21,13 +21,15 @@ mod template;
 mod tokenizer;
 mod weights;
 
+use std::cell::RefCell;
 use std::ops::Range;
+use std::rc::Rc;
 
 pub use checkpoint::Checkpoint;
 pub use template::Template;
 pub use tokenizer::{Pooling, Tokenizer};
 
-use crate::engine::{DType, Device, Feed, Parameters, Tape, Tensor, Var};
+use crate::engine::{DType, Device, Feed, Parameters, Replay, Tape, Tensor, Var};
 use crate::{Error, Result};
 use batch::Batch;
 use bert::Bert;
@@ -63,9 +65,17 @@ impl Sequence {
     }
 }
 
+/// Up to this many tokens, launching kernels takes a GPU longer than running them.
+const FEW_TOKENS: usize = 128;
+
+type Step = Box<dyn Fn(&Tape) -> Result<()>>;
+
 /// A language model on a device, with its tokenizer.
 pub struct Encoder {
-    bert: Bert,
+    /// Encodes [`FEW_TOKENS`] as a graph, into the first rows of `few_vectors`.
+    few: RefCell<Replay<Step>>,
+    few_vectors: Tensor,
+    bert: Rc<Bert>,
     tokenizer: Tokenizer,
     device: Device,
 }
@@ -74,7 +84,20 @@ impl Encoder {
     /// Loads a checkpoint onto a device.
     pub fn load(checkpoint: &Checkpoint, device: &Device) -> Result<Self> {
         let tokenizer = Tokenizer::load(checkpoint)?;
-        Ok(Self { bert: Bert::load(checkpoint, device)?, tokenizer, device: device.clone() })
+        let bert = Rc::new(Bert::load(checkpoint, device)?);
+        let few_vectors = Tensor::zeros(device, DType::F32, FEW_TOKENS, bert.config.hidden_size)?;
+        let (model, output) = (bert.clone(), few_vectors.clone());
+        let step: Step = Box::new(move |tape| {
+            let vectors = model.forward(tape, Batch::fed(tape), 0.0)?.value;
+            output.slice(0..vectors.rows()).copy_from(&vectors)
+        });
+        Ok(Self {
+            few: RefCell::new(Replay::inference(device, step)),
+            few_vectors,
+            bert,
+            tokenizer,
+            device: device.clone(),
+        })
     }
 
     /// The model's own tokenizer.
@@ -109,7 +132,7 @@ impl Encoder {
 
     /// One f32 row a sequence, in order, without dropout or gradient.
     pub fn encode(&self, sequences: &[&Sequence]) -> Result<Tensor> {
-        let vectors = Tensor::zeros(&self.device, DType::F32, sequences.len(), self.width())?;
+        let vectors = Tensor::scratch(&self.device, DType::F32, sequences.len(), self.width())?;
         let mut done = 0;
         while done < sequences.len() {
             let mut tokens = 0;
@@ -117,14 +140,21 @@ impl Encoder {
                 tokens += sequence.ids.len();
                 tokens <= self.device.inference_rows()
             });
-            let (rows, mut feed) = (done..done + fitting.count().max(1), Feed::new());
-            self.feed(&mut feed, &sequences[rows.clone()], 0)?;
+            let rows = done..done + fitting.count().max(1);
             done = rows.end;
-            vectors
-                .slice(rows)
-                .copy_from(&self.forward(&Tape::inference(&self.device, &feed)?, 0.0)?.value)?;
+            vectors.slice(rows.clone()).copy_from(&self.encode_batch(&sequences[rows])?)?;
         }
         Ok(vectors)
+    }
+
+    fn encode_batch(&self, sequences: &[&Sequence]) -> Result<Tensor> {
+        let mut feed = Feed::new();
+        self.feed(&mut feed, sequences, 0)?;
+        if sequences.iter().map(|sequence| sequence.ids.len()).sum::<usize>() > FEW_TOKENS {
+            return Ok(self.forward(&Tape::inference(&self.device, &feed)?, 0.0)?.value);
+        }
+        self.few.borrow_mut().run(&feed)?;
+        Ok(self.few_vectors.slice(0..sequences.len()))
     }
 
     /// Packs sequences into a feed for [`forward`](Self::forward). Only the first `learning` get a gradient.

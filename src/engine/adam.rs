@@ -5,7 +5,9 @@ use rayon::prelude::*;
 use super::cpu::vectorized;
 use super::cuda::Launch;
 use super::parameter::Group;
-use super::{DType, Feed, Parameters, Tape, Tensor};
+use super::profile::Pass;
+use super::var::Slot;
+use super::{DType, Feed, Parameters, Tape, Tensor, Var};
 use crate::Result;
 
 const BETA1: f32 = 0.9;
@@ -51,9 +53,31 @@ impl Adam {
 
     /// Applies the gradients of the backward pass just made. The feed needs [`Feed::adam_step`].
     pub fn step(&self, tape: &Tape) -> Result<()> {
-        let rates = tape.input(RATES);
-        self.states.iter().try_for_each(|state| state.step(&rates))
+        step_all(tape, self.states.iter())
     }
+
+    /// [`Tape::backward_means`] and then [`step`](Self::step), with the same result. On a GPU, each group of
+    /// weights is updated beside the rest of the backward pass: one is bound by memory, the other by arithmetic.
+    pub fn minimize(&self, tape: &Tape, terms: &[(f32, Var)], total: &Tensor) -> Result<()> {
+        let Some(gpu) = tape.device().gpu().filter(|_| !tape.device().is_profiling()) else {
+            return tape.backward_means(terms, total).and_then(|()| self.step(tape));
+        };
+        let mut waiting: Vec<_> = self.states.iter().collect();
+        tape.seed_means(terms, total)?;
+        let unwound = tape.unwind(|| {
+            waiting
+                .extract_if(.., |state| state.is_free())
+                .try_for_each(|state| gpu.streams()?.aside(|| step_all(tape, [state])))
+        });
+        gpu.streams()?.rejoin().and(unwound)?;
+        step_all(tape, waiting)
+    }
+}
+
+fn step_all<'a>(tape: &Tape, states: impl IntoIterator<Item = &'a State>) -> Result<()> {
+    tape.device().mark("adam", Pass::Backward)?;
+    let rates = tape.input(RATES);
+    states.into_iter().try_for_each(|state| state.step(&rates))
 }
 
 impl State {
@@ -71,10 +95,19 @@ impl State {
         Ok(state)
     }
 
+    fn slots(&self) -> impl Iterator<Item = &Slot> {
+        self.group.members.iter().filter_map(|(_, member)| member.var.slot.as_deref())
+    }
+
+    /// Whether the backward pass has finished with these weights.
+    fn is_free(&self) -> bool {
+        self.slots().all(|slot| slot.readers.get() == 0)
+    }
+
     fn step(&self, rates: &Tensor) -> Result<()> {
-        let Group { values, rounded, touched, members } = &self.group;
+        let Group { values, rounded, touched, .. } = &self.group;
         if touched.is_none() {
-            for slot in members.iter().filter_map(|(_, member)| member.var.slot.as_ref()) {
+            for slot in self.slots() {
                 if let (None, Some(unreached)) = (slot.sum.take(), &*slot.home.borrow()) {
                     unreached.fill(0.0)?;
                 }

@@ -1,23 +1,28 @@
 //! Choosing and opening a device, and the few facts about it that callers plan by.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::rc::Rc;
 use std::str::FromStr;
 
 use super::DType;
+use super::cpu::Bf16Products;
 use super::cuda::{Driver, Gpu};
 use super::memory::Pool;
 use super::ops::GPU_HEAD_SIZES;
+use super::profile::Profiler;
 use crate::{Error, Result};
 
-/// What `--device` says: `auto`, `cpu`, `cuda` or `cuda:N`.
+/// What `--device` says: `auto`, `cpu`, `cpu:f32`, `cuda` or `cuda:N`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
     /// The first GPU if the machine has one, otherwise the CPU. A GPU that cannot be used is an error.
     #[default]
     Auto,
-    /// The CPU, on `RAYON_NUM_THREADS` threads or all of them.
+    /// The CPU, on `RAYON_NUM_THREADS` threads or all of them. Dense layers multiply in bf16 where that is faster.
     Cpu,
+    /// The CPU, in f32 throughout: the reference.
+    CpuF32,
     /// The GPU with this number.
     Cuda(usize),
 }
@@ -29,20 +34,23 @@ impl FromStr for DeviceChoice {
         match text {
             "auto" => Ok(Self::Auto),
             "cpu" => Ok(Self::Cpu),
+            "cpu:f32" => Ok(Self::CpuF32),
             "cuda" => Ok(Self::Cuda(0)),
             _ => text
                 .strip_prefix("cuda:")
                 .and_then(|number| number.parse().ok())
                 .map(Self::Cuda)
-                .ok_or_else(|| Error::Config("expected auto, cpu, cuda or cuda:N".into())),
+                .ok_or_else(|| Error::Config("expected auto, cpu, cpu:f32, cuda or cuda:N".into())),
         }
     }
 }
 
-/// The CPU, or one stream on one GPU. Clones are handles to the same device, and stay on its thread.
+/// The CPU, or a queue of work on one GPU. Clones are handles to the same device, and stay on its thread.
 #[derive(Clone)]
 pub struct Device {
     gpu: Option<Rc<Gpu>>,
+    pub(super) bf16_products: Option<Bf16Products>,
+    pub(super) profiler: Rc<RefCell<Profiler>>,
     pub(super) eager_pool: Rc<Pool>,
     /// Graphs remember addresses, so they get memory that no tensor outside a step can hold.
     pub(super) graph_pool: Rc<Pool>,
@@ -52,9 +60,10 @@ impl Device {
     /// Opens the chosen device.
     pub fn open(choice: DeviceChoice) -> Result<Self> {
         let ordinal = match choice {
-            DeviceChoice::Cpu => return Ok(Self::cpu()),
+            DeviceChoice::CpuF32 => return Ok(Self::cpu()),
+            DeviceChoice::Cpu => return Ok(Self { bf16_products: Bf16Products::detect(), ..Self::cpu() }),
             DeviceChoice::Auto if Driver::find()?.is_none_or(|driver| driver.gpus.is_empty()) => {
-                return Ok(Self::cpu());
+                return Self::open(DeviceChoice::Cpu);
             }
             DeviceChoice::Auto => 0,
             DeviceChoice::Cuda(ordinal) => ordinal,
@@ -62,9 +71,15 @@ impl Device {
         Ok(Self { gpu: Some(Rc::new(Gpu::open(ordinal)?)), ..Self::cpu() })
     }
 
-    /// The CPU.
+    /// The CPU, in f32 throughout.
     pub fn cpu() -> Self {
-        Self { gpu: None, eager_pool: Rc::default(), graph_pool: Rc::default() }
+        Self {
+            gpu: None,
+            bf16_products: None,
+            profiler: Rc::default(),
+            eager_pool: Rc::default(),
+            graph_pool: Rc::default(),
+        }
     }
 
     /// Whether this is a GPU.
@@ -128,7 +143,10 @@ impl fmt::Display for Device {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &self.gpu {
             Some(gpu) => write!(f, "cuda:{} ({})", gpu.info.ordinal, gpu.info.name),
-            None => write!(f, "cpu ({} threads)", rayon::current_num_threads()),
+            None => {
+                let products = if self.bf16_products.is_some() { ", bf16 products" } else { "" };
+                write!(f, "cpu ({} threads{products})", rayon::current_num_threads())
+            }
         }
     }
 }

@@ -6,70 +6,24 @@ use std::rc::Rc;
 use super::feed::Layout;
 use super::memory::Pool;
 use super::ops::{add_into, add_mean};
-use super::{DType, Device, Feed, Tensor};
+use super::profile::Pass;
+use super::var::Slot;
+use super::{DType, Device, Feed, Tensor, Var};
 use crate::Result;
 
-/// A tensor that may receive a gradient.
-///
-/// The gradient may cover only the leading rows. Sequences that need none ride at the end of a packed
-/// batch, share its forward pass, and cost nothing in the backward one.
-#[derive(Clone)]
-pub struct Var {
-    /// The value.
-    pub value: Tensor,
-    pub(super) slot: Option<Rc<Slot>>,
-}
-
-/// Where a gradient collects.
-#[derive(Default)]
-pub(super) struct Slot {
-    rows: usize,
-    /// An optimiser's memory for it. Without one, it goes in scratch.
-    pub home: RefCell<Option<Tensor>>,
-    /// What has been written so far.
-    pub sum: RefCell<Option<Tensor>>,
-}
-
-impl Var {
-    /// A value that gets no gradient.
-    pub fn constant(value: Tensor) -> Self {
-        Self { value, slot: None }
-    }
-
-    /// A value whose gradient is wanted.
-    pub fn leaf(value: Tensor) -> Self {
-        let rows = value.rows();
-        Self::leaf_with_rows(value, rows)
-    }
-
-    /// A value whose first `rows` rows get a gradient.
-    pub fn leaf_with_rows(value: Tensor, rows: usize) -> Self {
-        assert!(rows <= value.rows());
-        Self { value, slot: Some(Rc::new(Slot { rows, ..Slot::default() })) }
-    }
-
-    /// The same value, cut off from the gradient.
-    pub fn detach(&self) -> Self {
-        Self::constant(self.value.clone())
-    }
-
-    /// A leaf's gradient, after a backward pass that reached it.
-    pub fn gradient(&self) -> Option<Tensor> {
-        self.slot.as_ref()?.sum.borrow().clone()
-    }
-
-    /// Takes a leaf's gradient away, so that the next backward pass does not add to it.
-    pub fn take_gradient(&self) -> Option<Tensor> {
-        self.slot.as_ref()?.sum.take()
-    }
-
-    /// How many leading rows a backward pass covers.
-    pub fn gradient_rows(&self) -> usize {
-        self.slot.as_ref().map_or(self.value.rows(), |slot| slot.rows)
-    }
-}
-
 type Backward = Box<dyn FnOnce(&Tape, Tensor) -> Result<()>>;
+
+/// An op that has begun.
+pub(super) struct Op {
+    name: &'static str,
+    inputs: Vec<Rc<Slot>>,
+}
+
+impl Op {
+    fn release_inputs(&self) {
+        self.inputs.iter().for_each(|input| input.readers.update(|readers| readers - 1));
+    }
+}
 
 /// Runs ops on a device and, in training, remembers how to differentiate them.
 pub struct Tape {
@@ -79,7 +33,7 @@ pub struct Tape {
     layout: Layout,
     inputs: Tensor,
     sites: Cell<u32>,
-    steps: RefCell<Vec<(Rc<Slot>, Backward)>>,
+    steps: RefCell<Vec<(Op, Rc<Slot>, Backward)>>,
     /// Second contributions to a gradient, as (sum, addend), added once their op has written them.
     addends: RefCell<Vec<(Tensor, Tensor)>>,
 }
@@ -95,8 +49,8 @@ impl Tape {
         Self::eager(device, feed, true)
     }
 
-    fn eager(device: &Device, feed: &Feed, training: bool) -> Result<Self> {
-        let inputs = Tensor::pooled(device, &device.eager_pool, DType::I32, feed.words.len(), 1)?;
+    pub(super) fn eager(device: &Device, feed: &Feed, training: bool) -> Result<Self> {
+        let inputs = Tensor::scratch(device, DType::I32, feed.words.len(), 1)?;
         inputs.upload(&feed.words)?;
         Ok(Self::new(&device.eager_pool, &feed.layout, inputs, training))
     }
@@ -138,30 +92,39 @@ impl Tape {
             ((slot.rows, output.value.cols()), output.value.dtype())
         );
         slot.sum.replace(Some(gradient.clone()));
-        self.unwind()
+        self.unwind(|| Ok(()))
     }
 
     /// Back-propagates the loss `Σ weight · mean(rows)` over `terms`, and adds its value to `total`.
     pub fn backward_means(&self, terms: &[(f32, Var)], total: &Tensor) -> Result<()> {
-        for (weight, rows) in terms {
-            add_mean(total, &rows.value, *weight)?;
-            self.gradient_for(rows)?.fill(weight / rows.value.count() as f32)?;
-        }
-        self.unwind()
+        self.seed_means(terms, total)?;
+        self.unwind(|| Ok(()))
     }
 
     /// Forgets the ops so far, and frees what they kept for a backward pass.
     pub fn clear(&self) {
-        self.steps.take();
+        self.steps.take().iter().for_each(|(op, ..)| op.release_inputs());
     }
 
-    fn unwind(&self) -> Result<()> {
-        self.settle()?;
-        for (slot, backward) in self.steps.take().into_iter().rev() {
-            if let Some(gradient) = slot.sum.take() {
+    pub(super) fn seed_means(&self, terms: &[(f32, Var)], total: &Tensor) -> Result<()> {
+        self.device.mark("mean", Pass::Forward)?;
+        for (weight, rows) in terms {
+            add_mean(total, &rows.value, *weight)?;
+            self.gradient_for(rows)?.fill(weight / rows.value.count() as f32)?;
+        }
+        self.settle()
+    }
+
+    /// Runs the ops backward, calling `after_each` when one is done with its inputs.
+    pub(super) fn unwind(&self, mut after_each: impl FnMut() -> Result<()>) -> Result<()> {
+        for (op, output, backward) in self.steps.take().into_iter().rev() {
+            if let Some(gradient) = output.sum.take() {
+                self.device.mark(op.name, Pass::Backward)?;
                 backward(self, gradient)?;
                 self.settle()?;
             }
+            op.release_inputs();
+            after_each()?;
         }
         Ok(())
     }
@@ -192,9 +155,21 @@ impl Tape {
         self.scratch(tensor.dtype(), tensor.rows(), tensor.cols())
     }
 
-    /// Makes `value` an op's output. `backward` gets the gradient of its first `gradient_rows` rows.
+    /// Starts an op. `inputs` must hold all that its backward pass reads or gives a gradient: Adam may
+    /// change a weight as soon as no op lists it.
+    pub(super) fn begin<'a>(
+        &self,
+        name: &'static str,
+        inputs: impl IntoIterator<Item = &'a Var>,
+    ) -> Result<Op> {
+        self.device.mark(name, Pass::Forward)?;
+        Ok(Op { name, inputs: inputs.into_iter().filter_map(|input| input.slot.clone()).collect() })
+    }
+
+    /// Makes `value` the op's output. `backward` gets the gradient of its first `gradient_rows` rows.
     pub(super) fn record(
         &self,
+        op: Op,
         value: Tensor,
         gradient_rows: usize,
         backward: impl FnOnce(&Tape, Tensor) -> Result<()> + 'static,
@@ -202,8 +177,9 @@ impl Tape {
         if !self.training || gradient_rows == 0 {
             return Var::constant(value);
         }
+        op.inputs.iter().for_each(|input| input.readers.update(|readers| readers + 1));
         let slot = Rc::new(Slot { rows: gradient_rows, ..Slot::default() });
-        self.steps.borrow_mut().push((slot.clone(), Box::new(backward)));
+        self.steps.borrow_mut().push((op, slot.clone(), Box::new(backward)));
         Var { value, slot: Some(slot) }
     }
 

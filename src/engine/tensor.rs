@@ -66,6 +66,11 @@ impl Tensor {
         Ok(tensor)
     }
 
+    /// A matrix with arbitrary contents, in memory that the device reuses once it is dropped.
+    pub fn scratch(device: &Device, dtype: DType, rows: usize, cols: usize) -> Result<Self> {
+        Self::pooled(device, &device.eager_pool, dtype, rows, cols)
+    }
+
     pub(super) fn pooled(
         device: &Device,
         pool: &Rc<Pool>,

@@ -57,8 +57,8 @@ impl Objective for SirusLoss<'_> {
     fn terms(&self, tape: &Tape) -> Result<Vec<(f32, Var)>> {
         let (config, labels) = (self.config, tape.input("labels"));
         let vectors = self.encoder.forward(tape, config.dropout as f32)?;
-        let z = tape.slice(&vectors, 0..labels.rows());
-        let d = tape.slice(&vectors, labels.rows()..vectors.value.rows());
+        let z = tape.slice(&vectors, 0..labels.rows())?;
+        let d = tape.slice(&vectors, labels.rows()..vectors.value.rows())?;
 
         let similarity = tape.cosine(&d.detach(), &d.detach())?.value;
         let clusters = tape.cluster(&similarity, config.cluster_threshold as f32)?;

@@ -37,10 +37,8 @@ impl Trainer<'_> {
         // Reading the loss makes the host wait for the GPU. A NaN stays in the total, so a rare look finds it.
         let steps_between_looks = if self.device.is_gpu() { 64 } else { 1 };
         let total = Tensor::zeros(self.device, DType::F32, 1, 1)?;
-        let mut replay = Replay::new(self.device, |tape| {
-            tape.backward_means(&objective.terms(tape)?, &total)?;
-            self.adam.step(tape)
-        });
+        let mut replay =
+            Replay::training(self.device, |tape| self.adam.minimize(tape, &objective.terms(tape)?, &total));
         let mut loss = 0.0;
         for (batch, step) in batches.iter().zip(1..) {
             let mut feed = Feed::new();

@@ -22,6 +22,7 @@ mod order;
 mod overrides;
 mod results;
 mod run_folder;
+mod workers;
 
 pub use config::{ContinualConfig, Method};
 pub use continual::{Continual, Event};
@@ -29,3 +30,4 @@ pub use order::{PUBLISHED_SEEDS, task_order};
 pub use overrides::Overrides;
 pub use results::{Results, Run};
 pub use run_folder::RunFolder;
+pub use workers::{Experiment, Observer};

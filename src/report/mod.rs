@@ -1,5 +1,6 @@
 //! Results as people read them.
 
+use crate::engine::Profile;
 use crate::protocol::Results;
 
 /// The paper's table in Markdown: accuracy after each task, for each seed and as mean ± standard deviation.
@@ -15,7 +16,30 @@ pub fn accuracy_table(results: &Results) -> String {
     }
     let summary = results.mean.iter().zip(&results.std).map(|(mean, std)| format!("{mean:.2} ± {std:.2}"));
     rows.push(row("mean ± std".into(), summary.collect()));
+    markdown(rows)
+}
 
+/// Milliseconds a step for each op, the dearest first, in Markdown.
+pub fn profile_table(profile: &Profile) -> String {
+    let mut ops: Vec<_> = profile.seconds.iter().map(|(&op, &seconds)| (op, seconds)).collect();
+    ops.sort_by(|a, b| (b.1[0] + b.1[1]).total_cmp(&(a.1[0] + a.1[1])));
+    let total = [0, 1].map(|pass| ops.iter().map(|(_, seconds)| seconds[pass]).sum::<f64>());
+    let milliseconds = |seconds: f64| format!("{:.3}", 1e3 * seconds / profile.steps.max(1) as f64);
+    let row = |(op, [forward, backward]): (&str, [f64; 2])| {
+        let share = 100.0 * (forward + backward) / (total[0] + total[1]).max(f64::MIN_POSITIVE);
+        vec![op.into(), milliseconds(forward), milliseconds(backward), format!("{share:.1}%")]
+    };
+    let heading = vec![
+        format!("Mean of {} steps", profile.steps),
+        "Forward, ms".into(),
+        "Backward, ms".into(),
+        "Share".into(),
+    ];
+    markdown([heading].into_iter().chain(ops.into_iter().chain([("all", total)]).map(row)).collect())
+}
+
+/// The first row is the heading.
+fn markdown(mut rows: Vec<Vec<String>>) -> String {
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
     let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
     rows.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());

@@ -75,7 +75,7 @@ fn a_killed_run_carries_on_from_its_finished_seeds() {
     let sandbox = Sandbox::new();
     let seeds = (1..=40).map(|seed| seed.to_string()).collect::<Vec<_>>().join(",");
     let arguments = format!(
-        "continual data/split --out out --model model --device cpu --tasks 1 --set epochs=5 --seeds {seeds}"
+        "continual data/split --out out --model model --device cpu:f32 --tasks 1 --set epochs=5 --seeds {seeds}"
     );
     let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_relata"));
     command.current_dir(sandbox.path("")).args(arguments.split(' ')).stderr(std::process::Stdio::null());
@@ -167,6 +167,16 @@ fn bad_settings_are_named() {
         ("--split dev", "dev_0.txt"),
     ] {
         fails(&mut sandbox.continual(arguments), message);
+    }
+}
+
+#[test]
+fn the_profile_accounts_for_every_op() {
+    let (_, messages) = succeeds(&mut Sandbox::new().continual("--seed 1 --profile"));
+    for row in
+        ["Mean of 10 steps", "linear", "attention", "norm", "gelu", "cluster", "info_nce", "adam", "all"]
+    {
+        assert!(messages.contains(&format!("| {row} ")), "{row} is not in:\n{messages}");
     }
 }
 

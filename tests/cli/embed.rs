@@ -19,7 +19,8 @@ fn each_pooling_matches_transformers() {
     let expected = read_tensors(&tiny_bert().join("expected.safetensors"));
     for pooling in ["mean", "cls", "last"] {
         let actual = embeddings(
-            &mut sandbox.command(&format!("embed texts.txt --model model --device cpu --pooling {pooling}")),
+            &mut sandbox
+                .command(&format!("embed texts.txt --model model --device cpu:f32 --pooling {pooling}")),
         );
         assert_close(
             pooling,
@@ -29,6 +30,14 @@ fn each_pooling_matches_transformers() {
             0.0,
         );
     }
+}
+
+/// On AMD's Zen 4 and later these differ, since `cpu` then multiplies in bf16.
+#[test]
+fn the_fastest_cpu_path_stays_near_the_reference() {
+    let (sandbox, text) = (Sandbox::new(), "ada was born in lima");
+    let fast = embeddings(sandbox.command("embed --model model --device cpu").write_stdin(text));
+    assert_close("vector", &fast, &embeddings(&mut sandbox.embed(text)), 0.02, 0.0);
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn with_gpu(sandbox: &Sandbox, arguments: &str) -> Command {
 
 #[test]
 fn an_experiment_matches_the_cpu() {
-    let [gpu, cpu] = ["auto", "cpu"].map(|device| {
+    let [gpu, cpu] = ["auto", "cpu:f32"].map(|device| {
         let sandbox = Sandbox::new();
         succeeds(&mut with_gpu(&sandbox, &format!("{EXPERIMENT} --seed 1 --device {device}")));
         sandbox.results()
@@ -27,10 +27,26 @@ fn an_experiment_matches_the_cpu() {
     assert_close("loss", &gpu, &cpu, 0.02, 0.0);
 }
 
+/// Also shows that a run repeats, that Adam's overlap changes nothing, and that the timers do not either.
+#[test]
+fn seeds_give_the_same_bits_on_one_gpu_on_several_and_under_the_profiler() {
+    let [one, several, profiled] = ["cuda", "cuda:0,cuda:1,cuda:0", "cuda --profile"].map(|device| {
+        let sandbox = Sandbox::new();
+        let arguments =
+            format!("{EXPERIMENT} --tasks 1 --seeds 1,2,3 --device {device}").replace("--tasks 2", "");
+        let (_, messages) = succeeds(with_gpu(&sandbox, &arguments).env("EMULATOR_GPUS", "2"));
+        let losses: Vec<_> =
+            (0..3).map(|run| sandbox.results()["runs"][run]["loss"][0].as_f64().unwrap()).collect();
+        (losses, messages)
+    });
+    assert!(one.0 == several.0 && one.0 == profiled.0);
+    assert!(several.1.contains("device: cuda:1") && profiled.1.contains("| attention "));
+}
+
 #[test]
 fn embeddings_match_the_cpu() {
     let sandbox = Sandbox::new();
-    let [gpu, cpu] = ["cuda", "cpu"]
+    let [gpu, cpu] = ["cuda", "cpu:f32"]
         .map(|device| embeddings(&mut with_gpu(&sandbox, &format!("embed --model model --device {device}"))));
     assert_close("vector", &gpu, &cpu, 0.02, 0.0);
 }

@@ -70,7 +70,7 @@ impl Sandbox {
     /// A short experiment on the CPU, into `out`.
     fn continual(&self, more: &str) -> Command {
         self.command(&format!(
-            "continual data/split --out out --model model --device cpu --set epochs=2 {more}"
+            "continual data/split --out out --model model --device cpu:f32 --set epochs=2 {more}"
         ))
     }
 
@@ -79,7 +79,7 @@ impl Sandbox {
     }
 
     fn embed(&self, input: &str) -> Command {
-        let mut command = self.command("embed --model model --device cpu");
+        let mut command = self.command("embed --model model --device cpu:f32");
         command.write_stdin(input.to_owned());
         command
     }

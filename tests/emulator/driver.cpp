@@ -1,4 +1,4 @@
-// The part of libcuda that relata calls, with an RTX 3090's limits and the real driver's rules on capture.
+// The part of libcuda that relata calls, with an RTX 3090's limits: devices, kernels and memory.
 //
 // EMULATOR_GPUS, EMULATOR_MAJOR and EMULATOR_MEMORY_KIB describe other machines.
 #include <algorithm>
@@ -8,32 +8,12 @@
 #include <memory>
 #include <mutex>
 #include <string>
-#include <vector>
 
-#include "runtime.h"
+#include "driver.h"
 
 namespace emulator {
 
-using Graph = std::vector<Body>;
-
-struct Stream {
-    std::unique_ptr<Graph> capture;
-    bool invalidated = false;
-};
-
 namespace {
-
-enum Status {
-    Success = 0,
-    InvalidValue = 1,
-    OutOfMemory = 2,
-    NoDevice = 100,
-    InvalidContext = 201,
-    NotFound = 500,
-    LaunchOutOfResources = 701,
-    CaptureUnsupported = 900,
-    CaptureInvalidated = 901,
-};
 
 constexpr size_t kDefaultShared = 48 << 10, kMostShared = 99 << 10;
 
@@ -43,13 +23,6 @@ struct Function {
 };
 using Module = std::map<std::string, Function>;
 
-// What this thread has asked of the driver: allocations, launches outside a graph, graph launches, waits.
-struct Counts {
-    uint64_t allocations, launches, graph_launches, waits;
-};
-
-thread_local Counts counts;
-thread_local Stream *capturing;
 thread_local void *current_context;
 
 std::mutex memory_lock;
@@ -65,12 +38,6 @@ size_t setting(const char *name, size_t fallback) {
     return std::getenv(name) ? std::atol(std::getenv(name)) : fallback;
 }
 size_t total_memory() { return setting("EMULATOR_MEMORY_KIB", 24 << 20) << 10; }
-
-// For calls that a capture cannot hold.
-bool breaks_capture() {
-    if (capturing) capturing->invalidated = true;
-    return capturing;
-}
 
 template <typename T> Status fill(T *to, T value, size_t count, Stream *stream) {
     if (!is_device_memory(to, count * sizeof(T)) || reinterpret_cast<uintptr_t>(to) % sizeof(T))
@@ -97,16 +64,7 @@ bool is_device_memory(const void *address, size_t bytes) {
     return below != allocations.end() && below->second->holds(address, bytes);
 }
 
-void enqueue(Stream *stream, Body work) {
-    if (!stream) fail("work was sent to the default stream");
-    if (stream->capture) return stream->capture->push_back(std::move(work));
-    ++counts.launches;
-    work();
-}
-
 extern "C" {
-
-Counts emulator_counts() { return counts; }
 
 Status cuInit(unsigned) { return setting("EMULATOR_GPUS", 1) ? Success : NoDevice; }
 Status cuDriverGetVersion(int *version) { return *version = 13000, Success; }
@@ -124,14 +82,6 @@ Status cuDeviceGetAttribute(int *value, int attribute, int) {
 Status cuDevicePrimaryCtxRetain(void **context, int) { return *context = &allocations, Success; }
 Status cuDevicePrimaryCtxRelease_v2(int) { return current_context = nullptr, Success; }
 Status cuCtxSetCurrent(void *context) { return current_context = context, Success; }
-
-Status cuStreamCreate(Stream **stream, unsigned) {
-    return current_context ? (*stream = new Stream, Success) : InvalidContext;
-}
-Status cuStreamDestroy_v2(Stream *stream) { return delete stream, Success; }
-Status cuStreamSynchronize(Stream *) {
-    return ++counts.waits, breaks_capture() ? CaptureUnsupported : Success;
-}
 
 // The image is ignored: the same sources were compiled into this library.
 Status cuModuleLoadData(Module **module, const void *) {
@@ -212,34 +162,6 @@ Status cuMemsetD16Async(uint16_t *to, uint16_t value, size_t count, Stream *stre
 }
 Status cuMemsetD32Async(uint32_t *to, uint32_t value, size_t count, Stream *stream) {
     return fill(to, value, count, stream);
-}
-
-Status cuStreamBeginCapture_v2(Stream *stream, int) {
-    if (!stream || capturing) return CaptureUnsupported;
-    *stream = {std::make_unique<Graph>()};
-    capturing = stream;
-    return Success;
-}
-
-Status cuStreamEndCapture(Stream *stream, Graph **graph) {
-    if (capturing != stream) return InvalidValue;
-    std::unique_ptr<Graph> captured = std::move(stream->capture);
-    capturing = nullptr;
-    *graph = stream->invalidated ? nullptr : captured.release();
-    return *graph ? Success : CaptureInvalidated;
-}
-
-Status cuGraphInstantiateWithFlags(Graph **executable, Graph *graph, unsigned long long) {
-    return *executable = new Graph(*graph), Success;
-}
-Status cuGraphDestroy(Graph *graph) { return delete graph, Success; }
-Status cuGraphExecDestroy(Graph *graph) { return delete graph, Success; }
-
-Status cuGraphLaunch(Graph *graph, Stream *) {
-    if (breaks_capture()) return CaptureUnsupported;
-    ++counts.graph_launches;
-    for (const Body &work : *graph) work();
-    return Success;
 }
 
 } // extern "C"

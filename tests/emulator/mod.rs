@@ -66,7 +66,7 @@ fn build(root: &Path, sources: &[PathBuf], folder: &Path) {
     );
     compile(
         &["kernels.o", "-shared", "-o", "libcuda.so", "-Wl,-soname,libcuda.so,-z,nodelete,-z,now"],
-        &["driver.cpp", "threads.cpp"],
+        &["driver.cpp", "streams.cpp", "threads.cpp"],
     );
     compile(
         &["-O3", "./libcuda.so", "-shared", "-o", "libcublasLt.so", "-Wl,-soname,libcublasLt.so"],

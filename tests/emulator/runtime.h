@@ -54,7 +54,7 @@ void start_copy(void *shared, const void *global, bool present);
 void finish_copies();
 [[noreturn]] void fail(const char *reason);
 
-// driver.cpp: the device.
+// driver.cpp and streams.cpp: the device.
 struct Stream;
 bool register_kernel(Kernel kernel);
 bool is_device_memory(const void *address, size_t bytes);

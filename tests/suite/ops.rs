@@ -160,7 +160,8 @@ pub fn shared_input() -> impl Strategy<Value = Case> {
         inputs.push(Input::normal(Weight, (8 * cols, 8 * cols), 0.2, &mut random));
         inputs.push(Input::normal(Weight, (1, 8 * cols), 0.5, &mut random));
         Case::new((rows, cols), inputs, move |tape, x| {
-            let [first, second] = [0, 1].map(|start| tape.slice(&x.vars[0], start..start + rows - 1));
+            let [first, second] =
+                [0, 1].map(|start| tape.slice(&x.vars[0], start..start + rows - 1).unwrap());
             let (weight, bias) = (&x.weights[0], &x.weights[1]);
             let (activated, projected) = (tape.bias_gelu(&first, bias)?, tape.linear(&first, weight, None)?);
             let norm = Norm { bias: bias.clone(), gamma: bias.clone(), beta: bias.clone(), epsilon: 1.0 };
@@ -171,21 +172,18 @@ pub fn shared_input() -> impl Strategy<Value = Case> {
 }
 
 pub fn cosine() -> impl Strategy<Value = Case> {
-    (
-        1..20usize,
-        prop_oneof![1..10usize, 10..90usize],
-        select(&[4, 12, 132, 768]),
-        prop::bool::weighted(0.3),
-        random(),
-    )
-        .prop_map(|(n, m, width, zeros, mut random)| {
+    // The last shapes are too large for the fused kernels.
+    let shape = prop_oneof![3 => (1..20usize, 1..10usize), 3 => (1..20usize, 10..90usize), 1 => (257..270usize, 257..270usize)];
+    (shape, select(&[4, 12, 132, 768]), prop::bool::weighted(0.3), random()).prop_map(
+        |((n, m), width, zeros, mut random)| {
             let mut inputs = [n, m].map(|rows| Input::normal(F32, (rows, width), 1.0, &mut random));
             inputs.iter_mut().filter(|_| zeros).for_each(|input| input.values[..width].fill(0.0));
             let mut case =
                 Case::new((n, m, width, zeros), inputs.into(), |tape, x| tape.cosine(&x.vars[0], &x.vars[1]));
             (case.smooth, case.floor) = (!zeros, 0.1);
             case
-        })
+        },
+    )
 }
 
 pub fn info_nce() -> impl Strategy<Value = Case> {

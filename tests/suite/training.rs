@@ -42,7 +42,7 @@ pub fn adam_matches_the_textbook(device: &Device) {
                 Lookup::feed(&mut feed, &[[row as i32, -1]], 1);
                 let (tape, which) = (Tape::training(device, &feed).unwrap(), random.random_range(0..2usize));
                 let used = if which == 0 {
-                    tape.slice(&dense.var, row..row + 1)
+                    tape.slice(&dense.var, row..row + 1).unwrap()
                 } else {
                     tape.embed(&table, Lookup::fed(&tape)).unwrap()
                 };

@@ -1,8 +1,10 @@
 //! What the CPU implementations of the ops share.
 
+mod bf16;
 mod math;
 mod matrix;
 
+pub use bf16::Bf16Products;
 pub use math::{add_scaled, dot, exp, normal_cdf_and_density, sum};
 pub use matrix::Matrix;
 

@@ -1,4 +1,4 @@
-//! One stream on one GPU, with relata's kernels loaded, and its memory.
+//! One GPU, with relata's kernels loaded, and its memory.
 
 use std::cell::RefCell;
 use std::collections::HashMap;
@@ -9,6 +9,7 @@ use cudarc::driver::sys::{self, CUresult};
 
 use super::blas::Blas;
 use super::launch::Function;
+use super::streams::Streams;
 use super::{Build, Driver, GpuInfo, check};
 use crate::engine::{DType, Tensor};
 use crate::{Error, Result};
@@ -19,11 +20,11 @@ struct Aligned<T: ?Sized>(T);
 /// The fatbin from build.rs or, without nvcc, an empty C string, which a real driver refuses.
 static KERNELS: &Aligned<[u8]> = &Aligned(*include_bytes!(concat!(env!("OUT_DIR"), "/kernels.fatbin")));
 
-/// All work goes to the one stream, so it runs in the order of the calls.
+/// Work runs in the order of the calls, unless it is put [aside](Streams::aside).
 pub struct Gpu {
     pub info: GpuInfo,
     context: sys::CUcontext,
-    stream: sys::CUstream,
+    streams: Option<Streams>,
     pub(super) module: sys::CUmodule,
     pub(super) functions: RefCell<HashMap<&'static str, Function>>,
     pub(super) blas: Option<Blas>,
@@ -40,20 +41,14 @@ impl Gpu {
         let mut gpu = Self {
             info,
             context,
-            stream: null_mut(),
+            streams: None,
             module: null_mut(),
             functions: RefCell::default(),
             blas: None,
         };
-        gpu.stream()?;
+        gpu.select()?;
         // SAFETY: the context is current, and `KERNELS` is a whole fatbin or a terminated string.
-        let loaded = unsafe {
-            check(
-                sys::cuStreamCreate(&mut gpu.stream, sys::CUstream_flags::CU_STREAM_NON_BLOCKING as u32),
-                doing,
-            )?;
-            sys::cuModuleLoadData(&mut gpu.module, KERNELS.0.as_ptr().cast())
-        };
+        let loaded = unsafe { sys::cuModuleLoadData(&mut gpu.module, KERNELS.0.as_ptr().cast()) };
         if !matches!(loaded, CUresult::CUDA_SUCCESS | CUresult::CUDA_ERROR_OUT_OF_MEMORY) {
             return Err(gpu.info.unusable(&match Build::current() {
                 None => "relata was built without nvcc; rebuild it with nvcc on PATH or in NVCC".into(),
@@ -64,15 +59,26 @@ impl Gpu {
             }));
         }
         check(loaded, doing)?;
+        gpu.streams = Some(Streams::new()?);
         gpu.blas = Some(Blas::new()?);
         Ok(gpu)
     }
 
-    /// The stream, after making this GPU the thread's current one: a thread may use several.
-    pub(super) fn stream(&self) -> Result<sys::CUstream> {
+    /// Makes this GPU the thread's current one: a thread may use several.
+    fn select(&self) -> Result<()> {
         // SAFETY: `self` holds a reference to the context.
-        check(unsafe { sys::cuCtxSetCurrent(self.context) }, "selecting the GPU")?;
-        Ok(self.stream)
+        check(unsafe { sys::cuCtxSetCurrent(self.context) }, "selecting the GPU")
+    }
+
+    /// The streams, with this GPU selected.
+    pub fn streams(&self) -> Result<&Streams> {
+        self.select()?;
+        self.streams.as_ref().ok_or_else(|| Error::Gpu("the GPU did not open".into()))
+    }
+
+    /// The stream that work goes to, with this GPU selected.
+    pub(super) fn stream(&self) -> Result<sys::CUstream> {
+        self.streams().map(Streams::current)
     }
 
     pub fn synchronize(&self) -> Result<()> {
@@ -133,14 +139,11 @@ impl Drop for Gpu {
     fn drop(&mut self) {
         // A failure here has already been reported by the call that caused it.
         let _ = self.synchronize();
-        self.blas = None;
+        (self.blas, self.streams) = (None, None);
         // SAFETY: each handle is released once, after all work, and allocations and graphs keep `self` alive.
         unsafe {
             if !self.module.is_null() {
                 sys::cuModuleUnload(self.module);
-            }
-            if !self.stream.is_null() {
-                sys::cuStreamDestroy_v2(self.stream);
             }
             sys::cuDevicePrimaryCtxRelease_v2(self.info.handle);
         }
@@ -155,7 +158,7 @@ pub struct Allocation {
 
 impl Allocation {
     pub fn new(gpu: &Rc<Gpu>, bytes: usize) -> Result<Self> {
-        gpu.stream()?;
+        gpu.select()?;
         Ok(Self { address: allocate(bytes)?, gpu: gpu.clone() })
     }
 }

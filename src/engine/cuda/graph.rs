@@ -8,6 +8,9 @@ use cudarc::driver::sys::{self, CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THRE
 use super::{Gpu, check};
 use crate::Result;
 
+const KEEP_STREAM_PRIORITIES: u64 =
+    sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY.0 as u64;
+
 pub struct Graph {
     executable: sys::CUgraphExec,
     gpu: Rc<Gpu>,
@@ -25,9 +28,9 @@ impl Graph {
         // is whole, and the executable does not refer to it.
         unsafe {
             let ended = check(sys::cuStreamEndCapture(stream, &mut graph), doing);
-            let made = queued
-                .and(ended)
-                .and_then(|()| check(sys::cuGraphInstantiateWithFlags(&mut executable, graph, 0), doing));
+            let made = queued.and(ended).and_then(|()| {
+                check(sys::cuGraphInstantiateWithFlags(&mut executable, graph, KEEP_STREAM_PRIORITIES), doing)
+            });
             if !graph.is_null() {
                 sys::cuGraphDestroy(graph);
             }

@@ -5,6 +5,7 @@ mod discovery;
 mod gpu;
 mod graph;
 mod launch;
+mod streams;
 
 use cudarc::driver::sys::CUresult;
 
@@ -13,6 +14,7 @@ pub use discovery::{Build, Driver, GpuInfo};
 pub use gpu::{Allocation, Gpu};
 pub use graph::Graph;
 pub use launch::{Argument, Arguments, Launch};
+pub use streams::Timestamp;
 
 use crate::{Error, Result};
 

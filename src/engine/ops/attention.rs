@@ -54,6 +54,7 @@ impl Tape {
         scale: f32,
         dropout: f32,
     ) -> Result<Var> {
+        let op = self.begin("attention", [qkv])?;
         let (tokens, size) = (qkv.value.rows(), qkv.value.cols() / (3 * heads));
         super::expect(&qkv.value, self.device().activation_type(), (tokens, 3 * heads * size));
         super::expect(spans, DType::I32, (2 * tokens, 1));
@@ -68,7 +69,7 @@ impl Tape {
         };
         attention.forward()?;
         let qkv = qkv.clone();
-        Ok(self.record(y, qkv.gradient_rows(), move |tape, dy| {
+        Ok(self.record(op, y, qkv.gradient_rows(), move |tape, dy| {
             attention.backward(tape, &tape.gradient_for(&qkv)?, &dy)
         }))
     }

@@ -10,6 +10,7 @@ impl Tape {
     /// Average-linkage clusters of the items whose cosines are given, merging while the distance
     /// (1 − cosine) is at most `threshold`. Each item gets the number of the first item in its cluster.
     pub fn cluster(&self, cosines: &Tensor, threshold: f32) -> Result<Tensor> {
+        self.begin("cluster", [])?;
         let items = cosines.rows();
         super::expect(cosines, DType::F32, (items, items));
         let clusters = self.scratch(DType::I32, items, 1)?;
@@ -27,6 +28,7 @@ impl Tape {
 
     /// For each row of `vectors`, the mean of the rows in its cluster.
     pub fn cluster_means(&self, vectors: &Tensor, clusters: &Tensor) -> Result<Tensor> {
+        self.begin("cluster", [])?;
         let (items, cols) = vectors.shape();
         super::expect_vector_rows(vectors, DType::F32);
         super::expect(clusters, DType::I32, (items, 1));
@@ -50,6 +52,7 @@ impl Tape {
 
     /// `w[i][j] = 1 + alpha · cosines[i][j]` for two different items in one cluster, and otherwise 1.
     pub fn cluster_weights(&self, cosines: &Tensor, clusters: &Tensor, alpha: f32) -> Result<Tensor> {
+        self.begin("cluster", [])?;
         let items = clusters.count();
         super::expect(cosines, DType::F32, (items, items));
         super::expect(clusters, DType::I32, (items, 1));

@@ -1,9 +1,16 @@
 //! Pairwise cosine similarity.
+//!
+//! At the papers' sizes launches cost more than arithmetic, so a GPU runs one fused kernel each way. Large
+//! matrices, and all on the CPU, are a library's f32 product with a cheap pass on either side.
 
+use super::linear::multiply_exactly;
 use crate::Result;
-use crate::engine::cpu::{Matrix, add_scaled, dot};
-use crate::engine::cuda::Launch;
+use crate::engine::cpu::{add_scaled, dot};
+use crate::engine::cuda::{Launch, Product};
 use crate::engine::{DType, Tape, Tensor, Var};
+
+/// The most cosines that the fused kernels take.
+const FUSED_LIMIT: usize = 1 << 16;
 
 /// One operand, with the inverse lengths of its rows.
 struct Side {
@@ -14,6 +21,7 @@ struct Side {
 impl Tape {
     /// `y[i][j] = cos(a[i], b[j])`, in f32. A zero vector has cosine 0 with everything, and no gradient.
     pub fn cosine(&self, a: &Var, b: &Var) -> Result<Var> {
+        let op = self.begin("cosine", [a, b])?;
         assert_eq!(a.value.cols(), b.value.cols());
         let [a, b] = [a, b].map(|var| -> Result<Side> {
             super::expect_vector_rows(&var.value, DType::F32);
@@ -22,74 +30,109 @@ impl Tape {
         });
         let (a, b) = (a?, b?);
         let y = self.scratch(DType::F32, a.var.value.rows(), b.var.value.rows())?;
-        forward(&y, &a, &b)?;
-        Ok(self.record(y.clone(), y.rows(), move |tape, dy| {
-            for (own, other, strides) in [(&a, &b, (y.cols(), 1)), (&b, &a, (1, y.cols()))] {
-                if own.var.slot.is_some() {
-                    backward(&tape.gradient_for(&own.var)?, &dy, &y, own, other, strides)?;
-                }
+        let fused = self.device().gpu().filter(|_| y.count() <= FUSED_LIMIT).cloned();
+        let ((n, m), width) = (y.shape(), a.var.value.cols());
+        if let Some(gpu) = &fused {
+            gpu.launch(
+                Launch::warp_per_item("cosine_forward", n.div_ceil(4) * m.div_ceil(4)),
+                &[&y, &a.inverse_lengths, &b.inverse_lengths, &a.var.value, &b.var.value, &n, &m, &width],
+            )?;
+        } else {
+            a.measure().and(b.measure())?;
+            let dots = self.scratch_like(&y)?;
+            product(&dots, (&a.var.value, false), (&b.var.value, true))?;
+            scale(&y, &dots, &a, &b)?;
+        }
+
+        Ok(self.record(op, y.clone(), n, move |tape, dy| {
+            let sides =
+                [(&a, &b, false), (&b, &a, true)].into_iter().filter(|(own, ..)| own.var.slot.is_some());
+            let mut sides =
+                sides.map(|(own, other, transposed)| (tape.gradient_for(&own.var), own, other, transposed));
+            if let Some(gpu) = fused {
+                return sides.try_for_each(|(down, own, other, transposed)| {
+                    let (rows, others, strides) = if transposed { (m, n, [1, m]) } else { (n, m, [m, 1]) };
+                    let (
+                        Side { var: own, inverse_lengths: own_inverse },
+                        Side { var: other, inverse_lengths: other_inverse },
+                    ) = (own, other);
+                    gpu.launch(
+                        Launch::blocks("cosine_backward", (rows, width.div_ceil(128)))
+                            .shared_words(5 * Launch::BLOCK),
+                        &[
+                            &down?,
+                            &dy,
+                            &y,
+                            &own.value,
+                            own_inverse,
+                            &other.value,
+                            other_inverse,
+                            &others,
+                            &width,
+                            &strides[0],
+                            &strides[1],
+                        ],
+                    )
+                });
             }
-            Ok(())
+            let weights = tape.scratch_like(&dy)?;
+            scale(&weights, &dy, &a, &b)?;
+            sides.try_for_each(|(down, own, other, transposed)| {
+                let down = down?;
+                product(&down, (&weights, transposed), (&other.var.value, false))?;
+                own.project(&down)
+            })
         }))
     }
 }
 
-fn forward(y: &Tensor, a: &Side, b: &Side) -> Result<()> {
-    let ((n, m), width) = (y.shape(), a.var.value.cols());
-    if let Some(gpu) = y.device().gpu() {
-        return gpu.launch(
-            Launch::warp_per_item("cosine_forward", n.div_ceil(4) * m.div_ceil(4)),
-            &[y, &a.inverse_lengths, &b.inverse_lengths, &a.var.value, &b.var.value, &n, &m, &width],
-        );
+fn product(out: &Tensor, a: (&Tensor, bool), b: (&Tensor, bool)) -> Result<()> {
+    multiply_exactly(Product { out, a, b, bias: None, accumulate: false })
+}
+
+/// `out[i][j] = x[i][j] / (|a[i]| · |b[j]|)`
+fn scale(out: &Tensor, x: &Tensor, a: &Side, b: &Side) -> Result<()> {
+    let ((n, m), a, b) = (x.shape(), &a.inverse_lengths, &b.inverse_lengths);
+    if let Some(gpu) = x.device().gpu() {
+        return gpu.launch(Launch::warp_per_item("cosine_scale", n), &[out, x, a, b, &n, &m]);
     }
-    for Side { var, inverse_lengths } in [a, b] {
-        for (inverse, row) in inverse_lengths.write().iter_mut().zip(var.value.read().chunks(width)) {
-            let square = dot(row, row);
-            *inverse = if square < 1e-24 { 0.0 } else { square.sqrt().recip() };
-        }
-    }
-    let (mut y, a_values, b_values) = (y.write(), a.var.value.read(), b.var.value.read());
-    Matrix::new(&a_values, n, width).multiply_parallel(
-        Matrix::new(&b_values, m, width).transposed(),
-        &mut y,
-        false,
-    );
-    for (row, a_inverse) in y.chunks_mut(m).zip(&*a.inverse_lengths.read()) {
-        row.iter_mut().zip(&*b.inverse_lengths.read()).for_each(|(y, b_inverse)| *y *= a_inverse * b_inverse);
+    for ((out, x), a) in out.write().chunks_mut(m).zip(x.read().chunks(m)).zip(&*a.read()) {
+        out.iter_mut().zip(x).zip(&*b.read()).for_each(|((out, x), b)| *out = x * (a * b));
     }
     Ok(())
 }
 
-/// With û for a unit vector: `d own[i] = Σⱼ dy[i][j] · (ôther[j] − y[i][j] · ôwn[i]) / |own[i]|`.
-/// `strides` are those of `i` and `j` in `y`.
-fn backward(
-    down: &Tensor,
-    dy: &Tensor,
-    y: &Tensor,
-    own: &Side,
-    other: &Side,
-    strides: (usize, usize),
-) -> Result<()> {
-    let ((n, width), m) = (down.shape(), other.var.value.rows());
-    let [(own, own_inverse), (other, other_inverse)] =
-        [own, other].map(|side| (&side.var.value, &side.inverse_lengths));
-    if let Some(gpu) = y.device().gpu() {
-        return gpu.launch(
-            Launch::blocks("cosine_backward", (n, width.div_ceil(128))).shared_words(5 * Launch::BLOCK),
-            &[down, dy, y, own, own_inverse, other, other_inverse, &m, &width, &strides.0, &strides.1],
-        );
+impl Side {
+    /// Fills in the inverse lengths.
+    fn measure(&self) -> Result<()> {
+        let (vectors, (rows, width)) = (&self.var.value, self.var.value.shape());
+        if let Some(gpu) = vectors.device().gpu() {
+            return gpu.launch(
+                Launch::warp_per_item("cosine_measure", rows),
+                &[&self.inverse_lengths, vectors, &rows, &width],
+            );
+        }
+        for (inverse, row) in self.inverse_lengths.write().iter_mut().zip(vectors.read().chunks(width)) {
+            let square = dot(row, row);
+            *inverse = if square < 1e-24 { 0.0 } else { square.sqrt().recip() };
+        }
+        Ok(())
     }
-    let (mut down, dy, y, own_inverse, other_inverse) =
-        (down.write(), dy.read(), y.read(), own_inverse.read(), other_inverse.read());
-    let at = |i, j| i * strides.0 + j * strides.1;
-    let weights: Vec<_> = (0..n * m)
-        .map(|k| (k / m, k % m))
-        .map(|(i, j)| dy[at(i, j)] * own_inverse[i] * other_inverse[j])
-        .collect();
-    Matrix::new(&weights, n, m).multiply_parallel(Matrix::new(&other.read(), m, width), &mut down, false);
-    for (i, (down, own)) in down.chunks_mut(width).zip(own.read().chunks(width)).enumerate() {
-        let along: f32 = (0..m).map(|j| dy[at(i, j)] * y[at(i, j)]).sum();
-        add_scaled(down, -along * own_inverse[i] * own_inverse[i], own);
+
+    /// Removes from each row of a gradient its part along the vector, whose length changes no cosine.
+    fn project(&self, gradient: &Tensor) -> Result<()> {
+        let (vectors, inverses, (rows, width)) = (&self.var.value, &self.inverse_lengths, gradient.shape());
+        if let Some(gpu) = vectors.device().gpu() {
+            return gpu.launch(
+                Launch::warp_per_item("cosine_project", rows),
+                &[gradient, vectors, inverses, &rows, &width],
+            );
+        }
+        for ((gradient, vector), inverse) in
+            gradient.write().chunks_mut(width).zip(vectors.read().chunks(width)).zip(&*inverses.read())
+        {
+            add_scaled(gradient, -dot(gradient, vector) * inverse * inverse, vector);
+        }
+        Ok(())
     }
-    Ok(())
 }

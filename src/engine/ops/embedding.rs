@@ -35,12 +35,13 @@ impl Lookup {
 impl Tape {
     /// `y[token] = table[first row] + table[second row]`, as activations.
     pub fn embed(&self, table: &Parameter, Lookup { rows, uses }: Lookup) -> Result<Var> {
+        let op = self.begin("embedding", [&table.var])?;
         let (touched, table) =
             (table.touched.clone().expect("embeddings come from a table"), table.var.clone());
         let y = self.scratch(self.device().activation_type(), rows.count() / 2, table.value.cols())?;
         super::expect_activations(&y);
         forward(&y, &table.value, &rows)?;
-        Ok(self.record(y, uses.count() / 4, move |tape, dy| {
+        Ok(self.record(op, y, uses.count() / 4, move |tape, dy| {
             backward(&tape.zeroed_accumulator(&table)?, &touched, &dy, &uses)
         }))
     }

@@ -11,12 +11,13 @@ use crate::engine::{DType, Parameter, Tape, Tensor, Var};
 impl Tape {
     /// `y = u · Φ(u)` with `u = x + bias`: the erf form of GELU, which BERT uses.
     pub fn bias_gelu(&self, x: &Var, bias: &Parameter) -> Result<Var> {
+        let op = self.begin("gelu", [x, &bias.var])?;
         let (x, bias) = (x.clone(), bias.var.clone());
         super::expect_activations(&x.value);
         super::expect(&bias.value, DType::F32, (1, x.value.cols()));
         let y = self.scratch_like(&x.value)?;
         forward(&y, &x.value, &bias.value)?;
-        Ok(self.record(y, x.gradient_rows(), move |tape, dy| {
+        Ok(self.record(op, y, x.gradient_rows(), move |tape, dy| {
             let strips = Strips::new(tape, &dy, 1, 4)?;
             backward(&tape.gradient_for(&x)?, &strips, &dy, &x.value, &bias.value)?;
             strips.finish(&[tape.gradient_for(&bias)?])

@@ -24,6 +24,7 @@ impl Tape {
     ///
     /// `w` is 1 for a positive, and count × class weight for a negative. A row with no positive has loss 0.
     pub fn info_nce(&self, scores: &Var, contrast: Contrast) -> Result<Var> {
+        let op = self.begin("info_nce", [scores])?;
         let (rows, cols) = scores.value.shape();
         super::expect(&scores.value, DType::F32, (scores.gradient_rows(), cols));
         super::expect(&contrast.row_labels, DType::I32, (rows, 1));
@@ -38,7 +39,7 @@ impl Tape {
         let (losses, sums) = (self.scratch(DType::F32, rows, 1)?, self.scratch(DType::F32, rows, 3)?);
         contrast.forward(&losses, &sums, &scores.value)?;
         let scores = scores.clone();
-        Ok(self.record(losses, rows, move |tape, dlosses| {
+        Ok(self.record(op, losses, rows, move |tape, dlosses| {
             contrast.backward(&tape.gradient_for(&scores)?, &dlosses, &sums, &scores.value)
         }))
     }

@@ -2,7 +2,7 @@
 
 use super::column_sum::column_sum;
 use crate::Result;
-use crate::engine::cpu::Matrix;
+use crate::engine::cpu::{Bf16Products, Matrix};
 use crate::engine::cuda::Product;
 use crate::engine::{Parameter, Tape, Var};
 
@@ -11,6 +11,7 @@ impl Tape {
     ///
     /// Where a norm or a GELU follows, give the bias to that op, whose backward pass sums its gradient for free.
     pub fn linear(&self, x: &Var, weight: &Parameter, bias: Option<&Parameter>) -> Result<Var> {
+        let op = self.begin("linear", [x, &weight.var].into_iter().chain(bias.map(|bias| &bias.var)))?;
         let dtype = x.value.dtype();
         let (w, b) = (weight.operand(dtype), bias.map(|bias| bias.operand(dtype)));
         assert_eq!(x.value.cols(), w.cols());
@@ -25,7 +26,7 @@ impl Tape {
         })?;
 
         let (x, weight, bias) = (x.clone(), weight.var.clone(), bias.map(|bias| bias.var.clone()));
-        Ok(self.record(y, x.gradient_rows(), move |tape, dy| {
+        Ok(self.record(op, y, x.gradient_rows(), move |tape, dy| {
             let (dx, accumulate) = tape.accumulator(&x)?;
             multiply(Product { out: &dx, a: (&dy, false), b: (&w, false), bias: None, accumulate })?;
             let ((dw, accumulate), x) = (tape.accumulator(&weight)?, x.value.top(dy.rows()));
@@ -35,7 +36,17 @@ impl Tape {
     }
 }
 
+/// A layer's product, whose operands a CPU may round to bf16.
 fn multiply(product: Product) -> Result<()> {
+    multiply_with(product.out.device().bf16_products, product)
+}
+
+/// A product in the operands' own precision.
+pub(super) fn multiply_exactly(product: Product) -> Result<()> {
+    multiply_with(None, product)
+}
+
+fn multiply_with(bf16: Option<Bf16Products>, product: Product) -> Result<()> {
     if let Some(gpu) = product.out.device().gpu() {
         return gpu.multiply(&product);
     }
@@ -48,6 +59,10 @@ fn multiply(product: Product) -> Result<()> {
     if let Some(bias) = bias {
         out.chunks_mut(bias.cols()).for_each(|row| row.copy_from_slice(&bias.read()));
     }
-    a.multiply_parallel(b, &mut out, accumulate || bias.is_some());
+    let accumulate = accumulate || bias.is_some();
+    match bf16 {
+        Some(bf16) => bf16.multiply(a, b, &mut out, accumulate),
+        None => a.multiply_parallel(b, &mut out, accumulate),
+    }
     Ok(())
 }

@@ -42,6 +42,10 @@ impl Tape {
     ///
     /// `dropout` holds the probabilities of the inner dropout and of the outer one.
     pub fn norm(&self, x: &Var, residual: Option<&Var>, norm: &Norm, dropout: [f32; 2]) -> Result<Var> {
+        let op = self.begin(
+            "norm",
+            [x, &norm.bias.var, &norm.gamma.var, &norm.beta.var].into_iter().chain(residual),
+        )?;
         let (x, residual, (dtype, cols)) = (x.clone(), residual.cloned(), (x.value.dtype(), x.value.cols()));
         super::expect_activations(&x.value);
         for weight in [&norm.bias, &norm.gamma, &norm.beta] {
@@ -61,7 +65,7 @@ impl Tape {
         };
         let y = self.scratch_like(&x.value)?;
         pass.forward(&y, &x.value, residual.as_ref().map(|residual| residual.value.clone()))?;
-        Ok(self.record(y, saved_rows, move |tape, dy| {
+        Ok(self.record(op, y, saved_rows, move |tape, dy| {
             let strips = Strips::new(tape, &dy, 3, 4)?;
             let dresidual = residual.map(|residual| tape.gradient_for(&residual)).transpose()?;
             pass.backward(&tape.gradient_for(&x)?, dresidual, &strips, &dy)?;

@@ -8,13 +8,15 @@ use crate::engine::{DType, Tape, Tensor, Var};
 impl Tape {
     /// `y[i] = mean(x[offsets[i]..offsets[i + 1]])`, in f32. The offsets must rise, and lie within `x`.
     pub fn pool(&self, x: &Var, offsets: &Tensor) -> Result<Var> {
+        let op = self.begin("pool", [x])?;
         super::expect_activations(&x.value);
         assert_eq!(offsets.dtype(), DType::I32);
         let (x, offsets) = (x.clone(), offsets.clone());
         let y = self.scratch(DType::F32, offsets.count() - 1, x.value.cols())?;
         forward(&y, &x.value, &offsets)?;
-        Ok(self
-            .record(y, offsets.count() - 1, move |tape, dy| backward(&tape.gradient_for(&x)?, &dy, &offsets)))
+        Ok(self.record(op, y, offsets.count() - 1, move |tape, dy| {
+            backward(&tape.gradient_for(&x)?, &dy, &offsets)
+        }))
     }
 }
 

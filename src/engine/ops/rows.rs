@@ -12,10 +12,11 @@ impl Tape {
     ///
     /// The first `gradient_rows` rows of `y` get a gradient, and their indices must all differ.
     pub fn gather(&self, x: &Var, indices: &Tensor, gradient_rows: usize) -> Result<Var> {
+        let op = self.begin("rows", [x])?;
         let y = self.scratch(x.value.dtype(), indices.count(), x.value.cols())?;
         move_rows(Direction::Gather, &y, &x.value, indices)?;
         let (x, indices) = (x.clone(), indices.top(gradient_rows));
-        Ok(self.record(y, gradient_rows, move |tape, dy| {
+        Ok(self.record(op, y, gradient_rows, move |tape, dy| {
             let dx = tape.gradient_for(&x)?;
             dx.fill(0.0)?;
             dx.scatter(&indices, &dy)
@@ -23,12 +24,13 @@ impl Tape {
     }
 
     /// These rows of `x`, without copying. All of `x` must get a gradient.
-    pub fn slice(&self, x: &Var, rows: Range<usize>) -> Var {
+    pub fn slice(&self, x: &Var, rows: Range<usize>) -> Result<Var> {
+        let op = self.begin("rows", [x])?;
         assert_eq!(x.gradient_rows(), x.value.rows());
         let x = x.clone();
-        self.record(x.value.slice(rows.clone()), rows.len(), move |tape, dy| {
+        Ok(self.record(op, x.value.slice(rows.clone()), rows.len(), move |tape, dy| {
             add_into(&tape.zeroed_accumulator(&x)?.slice(rows), &dy)
-        })
+        }))
     }
 }
 

@@ -19,6 +19,7 @@ impl Tape {
         clusters: &Tensor,
         margins: [f32; 2],
     ) -> Result<Var> {
+        let op = self.begin("triplet", [to_classes, to_clusters])?;
         let (rows, cols) = to_classes.value.shape();
         for scores in [to_classes, to_clusters] {
             super::expect(&scores.value, DType::F32, (scores.gradient_rows(), cols));
@@ -30,7 +31,7 @@ impl Tape {
         let (losses, hinges) = (self.scratch(DType::F32, rows, 1)?, self.scratch(DType::I32, rows, 2)?);
         forward(&losses, &hinges, [&to_classes.value, &to_clusters.value], labels, clusters, margins)?;
         let (to_classes, to_clusters, labels) = (to_classes.clone(), to_clusters.clone(), labels.clone());
-        Ok(self.record(losses, rows, move |tape, dlosses| {
+        Ok(self.record(op, losses, rows, move |tape, dlosses| {
             backward(
                 &tape.gradient_for(&to_classes)?,
                 &tape.gradient_for(&to_clusters)?,
