@@ -168,14 +168,28 @@ fn read_tasks(index_path: &Path, labels_path: &Path) -> Result<Vec<Vec<usize>>> 
 }
 
 fn read_relations(path: &Path, count: usize) -> Result<Vec<Relation>> {
-    let rows = table::read(path, 3)?;
-    // Rows are matched to relations by position, so a row too many cannot be skipped safely.
+    let mut rows = table::read(path, 3)?;
+    // Rows are matched to relations by position, so only a plain title or header can be skipped safely.
+    let is_heading = |(_, fields): &&table::Row| {
+        fields.get(2).is_none_or(|third| third.eq_ignore_ascii_case("description"))
+    };
+    let headings = rows.iter().take(rows.len().saturating_sub(count)).take_while(is_heading).count();
+    rows.drain(..headings);
+    let numbered: Option<Vec<_>> =
+        rows.iter().map(|(line, fields)| Some((*line, fields[0].parse::<usize>().ok()?))).collect();
+    if let Some([_, (line, _)]) = numbered.unwrap_or_default().array_windows().find(|[a, b]| a.1 >= b.1) {
+        return Err(Error::line(
+            path,
+            *line,
+            "the ids are out of order; rows must be in the order of the relation numbers",
+        ));
+    }
     if rows.len() != count {
         let found = rows.len();
         return Err(Error::file(
             path,
             format!(
-                "{found} rows, but rel_index.npy lists {count} relations; give one row each, with no title or header"
+                "{found} rows, but rel_index.npy lists {count} relations; give one row each: id, name, description"
             ),
         ));
     }

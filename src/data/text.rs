@@ -17,6 +17,7 @@ pub struct Lines {
     reader: Box<dyn BufRead>,
     path: PathBuf,
     number: usize,
+    after_cr: bool,
 }
 
 impl Lines {
@@ -28,33 +29,46 @@ impl Lines {
     /// The lines of a stream, which errors call `name`.
     pub fn new(reader: impl Read + 'static, name: &Path) -> Self {
         let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
-        Self { reader: Box::new(BufReader::new(decoded)), path: name.to_owned(), number: 0 }
+        Self { reader: Box::new(BufReader::new(decoded)), path: name.to_owned(), number: 0, after_cr: false }
     }
 
     fn read(&mut self) -> Result<Option<(usize, String)>> {
-        loop {
-            let mut bytes = Vec::new();
-            self.number += 1;
-            let mut limited = self.reader.by_ref().take(MAX_LINE_BYTES as u64 + 2);
-            if limited.read_until(b'\n', &mut bytes).in_file(&self.path)? == 0 {
-                return Ok(None);
-            }
-            let refuse = |message: &str| Error::line(&self.path, self.number, message);
-            if bytes.len() > MAX_LINE_BYTES + usize::from(bytes.ends_with(b"\n")) {
-                return Err(refuse("the line is longer than 1 MiB"));
-            }
-            let text = str::from_utf8(&bytes).ok().filter(|text| !text.contains('\0'));
-            let line = text.ok_or_else(|| refuse("this is not UTF-8 text; save the file as UTF-8"))?;
-            let line = line.trim_end_matches(['\r', '\n']);
-            if line.contains('\r') {
-                return Err(refuse(
-                    "a carriage return stands inside the line; save the file with LF or CRLF line ends",
-                ));
-            }
+        while let Some(bytes) = self.read_bytes()? {
+            let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+            let line = text.ok_or_else(|| self.refuse("this is not UTF-8 text; save the file as UTF-8"))?;
             if !line.trim().is_empty() {
-                return Ok(Some((self.number, line.to_owned())));
+                return Ok(Some((self.number, line)));
             }
         }
+        Ok(None)
+    }
+
+    /// The next line without its end, which is LF, CRLF or CR.
+    fn read_bytes(&mut self) -> Result<Option<Vec<u8>>> {
+        self.number += 1;
+        let mut line = Vec::new();
+        loop {
+            let buffer = self.reader.fill_buf().in_file(&self.path)?;
+            if buffer.is_empty() {
+                return Ok(Some(line).filter(|line| !line.is_empty()));
+            }
+            let start = usize::from(self.after_cr && buffer[0] == b'\n');
+            let end = (start..buffer.len()).find(|&at| matches!(buffer[at], b'\n' | b'\r'));
+            line.extend(&buffer[start..end.unwrap_or(buffer.len())]);
+            self.after_cr = end.is_some_and(|end| buffer[end] == b'\r');
+            let used = end.map_or(buffer.len(), |end| end + 1);
+            self.reader.consume(used);
+            if line.len() > MAX_LINE_BYTES {
+                return Err(self.refuse("the line is longer than 1 MiB"));
+            }
+            if end.is_some() {
+                return Ok(Some(line));
+            }
+        }
+    }
+
+    fn refuse(&self, message: &str) -> Error {
+        Error::line(&self.path, self.number, message)
     }
 }
 

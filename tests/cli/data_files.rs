@@ -26,7 +26,8 @@ fn files_as_people_save_them_read_like_clean_ones() {
     let sandbox = Sandbox::new();
     sandbox.edit(TRAIN, |text| text.replace("The poet", "\" The poet \" ; née"));
     let (clean, text) = (digest(&sandbox), fs::read_to_string(sandbox.path(TRAIN)).unwrap());
-    let variants: [Vec<u8>; 8] = [
+    let variants: [Vec<u8>; 9] = [
+        text.replace('\n', "\r").into(),
         format!("\u{feff}{text}").into(),
         format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
         text.replace('\n', "\t\r\n\r\n\t\t\t\n").into(),
@@ -40,6 +41,9 @@ fn files_as_people_save_them_read_like_clean_ones() {
         fs::write(sandbox.path(TRAIN), variant).unwrap();
         assert_eq!(digest(&sandbox), clean, "variant {index}");
     }
+    sandbox
+        .edit("data/relation_description.txt", |text| format!("My relations\nID\tName\tDescription\n{text}"));
+    assert_eq!(digest(&sandbox), clean);
 }
 
 #[test]
@@ -82,6 +86,10 @@ fn files_that_disagree_are_named() {
         fails(&mut sandbox.continual(""), message);
     }
     let sandbox = Sandbox::new();
+    sandbox.edit("data/relation_description.txt", |_| {
+        [0, 1, 3, 2, 4, 5, 6, 7, 8].map(|id| format!("{id}\tname\ttext\r\n")).concat()
+    });
+    fails(&mut sandbox.continual(""), "relation_description.txt:4: the ids are out of order");
     fails(&mut sandbox.command("continual data --out out"), "there is no train_0.txt here");
     npyz::to_file_1d(sandbox.path("data/split/rel_cluster_label_0.npy"), [0i32, 0, 0, 1, 1, 1, 3, 3, 3])
         .unwrap();
