@@ -6,7 +6,7 @@
 // A cluster lives in the row of its first item, and `sizes` is 0 in the other rows. Each row caches its
 // nearest neighbour. A merged cluster is never nearer than both its parts, so only the rows that pointed at
 // one of those need to search again.
-extern "C" __global__ void __launch_bounds__(1024)
+extern "C" __global__ void __launch_bounds__(1024, 1)
     cluster_average_linkage(int *clusters, float *distances, int *nearest, int *sizes, const float *cosines,
                             float threshold, int items) {
     constexpr int kStale = -1;

@@ -21,8 +21,8 @@ mod on_a_gpu {
         };
         // Written directly, because the harness hides what passing tests print.
         ANNOUNCE.call_once(|| match &found {
-            Ok(device) => writeln!(stderr(), "on_a_gpu tests run on {device}").unwrap(),
-            Err(reason) => writeln!(stderr(), "on_a_gpu tests are SKIPPED: {reason}").unwrap(),
+            Ok(device) => writeln!(stderr().lock(), "on_a_gpu tests run on {device}").unwrap(),
+            Err(reason) => writeln!(stderr().lock(), "on_a_gpu tests are SKIPPED: {reason}").unwrap(),
         });
         let required = std::env::var("RELATA_REQUIRE_GPU").is_ok_and(|value| value != "0");
         found.inspect_err(|reason| assert!(!required, "RELATA_REQUIRE_GPU is set, but {reason}")).ok()

@@ -14,7 +14,7 @@ use crate::Result;
 /// On a GPU, the first feed of a shape runs op by op, which fills the memory pool and plans the
 /// products. The second is captured, and from then on a step is one copy and one graph launch. So the
 /// step must depend on nothing that changes but its feed and the contents of tensors, and must not
-/// create, upload or download tensors.
+/// create, free, upload or download tensors.
 pub struct Replay<F> {
     // Declared first, so that graphs go before the tensors that `step` keeps alive for them.
     shapes: HashMap<Layout, Shape>,

@@ -1,5 +1,6 @@
 //! Settings from config files and the command line, laid over a config's defaults.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use serde::Serialize;
@@ -28,8 +29,7 @@ impl Overrides {
             text += &(line + "\n");
             lines = number;
         }
-        let table: std::collections::BTreeMap<toml::Spanned<String>, Value> =
-            toml::from_str(&text).in_file(path)?;
+        let table: BTreeMap<toml::Spanned<String>, Value> = toml::from_str(&text).in_file(path)?;
         for (key, value) in table {
             let line = text[..key.span().start].matches('\n').count() + 1;
             self.entries.push((format!("{}:{line}: ", path.display()), key.into_inner(), value));

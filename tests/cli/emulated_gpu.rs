@@ -78,6 +78,10 @@ fn the_cpu_is_never_used_in_silence() {
         "it is sm_76, and bf16 tensor cores need sm_80",
     );
     fails(&mut with_gpu(&sandbox, "embed --model model --device cuda:1"), "there is no cuda:1");
+    fails(
+        with_gpu(&sandbox, "embed --model model").env("EMULATOR_DRIVER", "12040"),
+        "is for CUDA 13; put the folder of libcublasLt.so.12 first",
+    );
     let (_, messages) = succeeds(with_gpu(&sandbox, "embed --model model").env("EMULATOR_GPUS", "0"));
     assert!(messages.contains("since the NVIDIA driver shows no GPU"), "{messages}");
 }

@@ -17,7 +17,7 @@ fn public_data() -> Option<PathBuf> {
         PathBuf::from(env::var_os("RELATA_TEST_DATA").unwrap_or("../shared/data".into())).canonicalize().ok();
     if folder.is_none() {
         // Written directly, because the harness hides what passing tests print.
-        writeln!(stderr(), "a public_data test is SKIPPED: RELATA_TEST_DATA names no folder").unwrap();
+        writeln!(stderr().lock(), "a public_data test is SKIPPED: RELATA_TEST_DATA names no folder").unwrap();
     }
     folder
 }

@@ -12,7 +12,7 @@
 #define __device__
 #define __forceinline__ inline
 #ifndef __launch_bounds__
-#define __launch_bounds__(threads)
+#define __launch_bounds__(...)
 #endif
 
 // As aligned as the hardware demands: the build traps on any access that is less so.

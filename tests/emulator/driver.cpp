@@ -1,6 +1,6 @@
 // The part of libcuda that relata calls, with an RTX 3090's limits: devices, kernels and memory.
 //
-// EMULATOR_GPUS, EMULATOR_MAJOR and EMULATOR_MEMORY_KIB describe other machines.
+// EMULATOR_GPUS, EMULATOR_MAJOR, EMULATOR_DRIVER and EMULATOR_MEMORY_KIB describe other machines.
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -67,7 +67,7 @@ bool is_device_memory(const void *address, size_t bytes) {
 extern "C" {
 
 Status cuInit(unsigned) { return setting("EMULATOR_GPUS", 1) ? Success : NoDevice; }
-Status cuDriverGetVersion(int *version) { return *version = 13000, Success; }
+Status cuDriverGetVersion(int *version) { return *version = setting("EMULATOR_DRIVER", 13000), Success; }
 Status cuDeviceGetCount(int *count) { return *count = setting("EMULATOR_GPUS", 1), Success; }
 Status cuDeviceGet(int *device, int ordinal) { return *device = ordinal, Success; }
 Status cuDeviceGetName(char *name, int size, int) { return std::snprintf(name, size, "emulator"), Success; }
@@ -80,7 +80,6 @@ Status cuDeviceGetAttribute(int *value, int attribute, int) {
 }
 
 Status cuDevicePrimaryCtxRetain(void **context, int) { return *context = &allocations, Success; }
-Status cuDevicePrimaryCtxRelease_v2(int) { return current_context = nullptr, Success; }
 Status cuCtxSetCurrent(void *context) { return current_context = context, Success; }
 
 // The image is ignored: the same sources were compiled into this library.
@@ -131,7 +130,7 @@ Status cuMemAlloc_v2(void **address, size_t bytes) {
 }
 
 Status cuMemFree_v2(void *address) {
-    if (breaks_capture()) return CaptureUnsupported;
+    if (captures > 0) fail("freeing may wait for the whole device, which spoils any thread's capture");
     const std::lock_guard lock(memory_lock);
     if (!allocations.count(address)) fail("cuMemFree of memory that is not allocated");
     bytes_in_use -= allocations[address]->size;

@@ -1,6 +1,8 @@
 // What the two halves of the emulated libcuda share.
 #pragma once
 
+#include <atomic>
+
 #include "runtime.h"
 
 namespace emulator {
@@ -25,6 +27,9 @@ struct Counts {
     uint64_t allocations, launches, graph_launches, waits;
 };
 inline thread_local Counts counts;
+
+// The captures under way on all threads.
+inline std::atomic<int> captures;
 
 // For calls that a capture cannot hold: whether this thread has one under way, which is then spoilt.
 bool breaks_capture();

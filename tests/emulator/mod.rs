@@ -51,7 +51,7 @@ fn build(root: &Path, sources: &[PathBuf], folder: &Path) {
     let mut unit: String = kernels.map(|kernel| format!("#include \"{}\"\n", kernel.display())).collect();
     fs::write(folder.join("kernels.cpp"), &unit).unwrap();
     // Every kernel's name follows its launch bounds, so the preprocessor can list them.
-    for kernel in compile(&["-E", "-P", "-D__launch_bounds__(n)=KERNEL_WITH n,", "kernels.cpp"], &[])
+    for kernel in compile(&["-E", "-P", "-D__launch_bounds__(n,...)=KERNEL_WITH n,", "kernels.cpp"], &[])
         .split("KERNEL_WITH")
         .skip(1)
     {

@@ -100,6 +100,7 @@ Status cuStreamWaitEvent(Stream *stream, Event *event, unsigned) {
 
 Status cuStreamBeginCapture_v2(Stream *stream, int) {
     if (!stream || capture) return CaptureUnsupported;
+    ++captures;
     capture = Capture{stream, {stream}, {}};
     stream->tail.emplace();
     return Success;
@@ -116,6 +117,7 @@ Status cuStreamEndCapture(Stream *stream, Graph **graph) {
     *graph = status == Success ? new Graph(std::move(capture->graph)) : nullptr;
     for (Stream *member : capture->members) member->tail.reset();
     capture.reset();
+    --captures;
     return status;
 }
 

@@ -53,6 +53,14 @@ pub struct Loaded {
     pub weights: Vec<Parameter>,
 }
 
+#[derive(PartialEq)]
+struct Outcome {
+    output: Vec<f32>,
+    /// The gradient given to the output.
+    upstream: Vec<f32>,
+    gradients: Vec<Vec<f32>>,
+}
+
 type Op = Box<dyn Fn(&Tape, &Loaded) -> Result<Var>>;
 
 pub struct Case {
@@ -98,8 +106,7 @@ impl Case {
         self
     }
 
-    /// The output, the gradient given to it, and the inputs' gradients.
-    fn run(&self, device: &Device, inputs: &[Input]) -> Result<(Vec<f32>, Vec<f32>, Vec<Vec<f32>>)> {
+    fn run(&self, device: &Device, inputs: &[Input]) -> Result<Outcome> {
         // Fresh memory is poisoned on the emulator; reused memory might hold the right answer.
         device.release_scratch();
         let tensor = |dtype, cols, values: &[f32]| {
@@ -132,7 +139,7 @@ impl Case {
         upstream.iter_mut().skip(self.live_rows.saturating_mul(cols)).for_each(|value| *value = 0.0);
         tape.backward(&output, &tensor(output.value.dtype(), cols, &upstream)?)?;
         let gradients = loaded.vars.iter().map(|var| var.gradient().expect("every input is used").to_f32());
-        Ok((values, upstream, gradients.collect::<Result<_>>()?))
+        Ok(Outcome { output: values, upstream, gradients: gradients.collect::<Result<_>>()? })
     }
 
     pub fn check(&self, device: &Device) {
@@ -149,8 +156,8 @@ impl Case {
             (self.run(&Device::cpu(), &self.inputs).unwrap(), self.run(device, &self.inputs).unwrap());
         let rounded = self.inputs.iter().any(|input| matches!(input.kind, Kind::Activations | Kind::Table));
         let tolerance = if rounded { BF16_TOLERANCE } else { F32_TOLERANCE };
-        assert_close("output", &actual.0, &expected.0, tolerance, self.floor);
-        for (index, (actual, expected)) in actual.2.iter().zip(&expected.2).enumerate() {
+        assert_close("output", &actual.output, &expected.output, tolerance, self.floor);
+        for (index, (actual, expected)) in actual.gradients.iter().zip(&expected.gradients).enumerate() {
             assert_close(&format!("gradient {index}"), actual, expected, tolerance, self.floor);
         }
         assert!(actual == self.run(device, &self.inputs).unwrap(), "a second run gave other bits");
@@ -162,7 +169,7 @@ impl Case {
         let (cpu, mut random) = (Device::cpu(), Random::seed_from_u64(1));
         let dot =
             |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>();
-        let (output, upstream, gradients) = self.run(&cpu, &self.inputs).unwrap();
+        let Outcome { output, upstream, gradients } = self.run(&cpu, &self.inputs).unwrap();
         for (index, gradient) in gradients.iter().enumerate() {
             let direction: Vec<f32> = gradient.iter().map(|_| random.random_range(-1.0..1.0)).collect();
             let loss_at = |distance: f32| {
@@ -172,7 +179,7 @@ impl Case {
                     .iter_mut()
                     .zip(&direction)
                     .for_each(|(value, direction)| *value += distance * direction);
-                dot(&self.run(&cpu, &inputs).unwrap().0, &upstream)
+                dot(&self.run(&cpu, &inputs).unwrap().output, &upstream)
             };
             // The five-point rule, whose error falls with the step's fourth power.
             let measured = (8.0 * (loss_at(STEP) - loss_at(-STEP))

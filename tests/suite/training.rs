@@ -34,11 +34,12 @@ pub fn adam_matches_the_textbook(device: &Device) {
         let adam = Adam::new(&[&parameters]).unwrap();
         for _task in 0..2 {
             let starts = [&dense, &table].map(|weight| weight.var.value.to_f32().unwrap());
-            let mut gradients = [(); 2].map(|()| vec![vec![0.0; rows * cols]; 4]);
-            for step in 0..4 {
+            let mut gradients = [(); 2].map(|()| Vec::new());
+            for step in 1..=4 {
+                gradients.iter_mut().for_each(|steps| steps.push(vec![0.0; rows * cols]));
                 let (mut feed, row, upstream) =
                     (Feed::new(), random.random_range(0..rows), normal(1, &mut random));
-                feed.adam_step(step + 1, 0.1);
+                feed.adam_step(step, 0.1);
                 Lookup::feed(&mut feed, &[[row as i32, -1]], 1);
                 let (tape, which) = (Tape::training(device, &feed).unwrap(), random.random_range(0..2usize));
                 let used = if which == 0 {
@@ -50,7 +51,7 @@ pub fn adam_matches_the_textbook(device: &Device) {
                 gradient.set_f32(&upstream).unwrap();
                 tape.backward(&used, &gradient).unwrap();
                 adam.step(&tape).unwrap();
-                gradients[which][step][row * cols..][..cols].copy_from_slice(&upstream);
+                gradients[which].last_mut().unwrap()[row * cols..][..cols].copy_from_slice(&upstream);
             }
             for ((weight, start), gradients) in [&dense, &table].into_iter().zip(&starts).zip(&gradients) {
                 assert_close(

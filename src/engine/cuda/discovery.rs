@@ -93,10 +93,16 @@ impl Driver {
             Err(gpu.unusable(&format!("it is sm_{major}{minor}, and bf16 tensor cores need sm_80 or newer")))
         } else if self.cuda.0 < 12 {
             Err(gpu.unusable("its driver is older than CUDA 12; update the driver"))
-        } else if Self::cublaslt().is_none_or(|(major, _)| major < 12) {
-            Err(gpu.unusable("libcublasLt.so.12 or .13 was not found; add its folder to LD_LIBRARY_PATH"))
         } else {
-            Ok(gpu.clone())
+            let found = match Self::cublaslt() {
+                Some((major, _)) if (12..=self.cuda.0 as usize).contains(&major) => return Ok(gpu.clone()),
+                Some((major, _)) => format!("the first cuBLASLt on the library path is for CUDA {major}"),
+                None => "cuBLASLt was not found".into(),
+            };
+            Err(gpu.unusable(&format!(
+                "{found}; put the folder of libcublasLt.so.{} first in LD_LIBRARY_PATH",
+                self.cuda.0
+            )))
         }
     }
 }

@@ -8,6 +8,7 @@ use std::rc::Rc;
 use cudarc::driver::sys::{self, CUresult};
 
 use super::blas::Blas;
+use super::graph::exclude_captures;
 use super::launch::Function;
 use super::streams::Streams;
 use super::{Build, Driver, GpuInfo, check};
@@ -36,6 +37,7 @@ impl Gpu {
             Driver::find()?.ok_or_else(|| Error::Gpu("no NVIDIA driver was found (libcuda.so.1)".into()))?;
         let info = driver.usable(ordinal)?;
         let (doing, mut context) = ("opening the GPU", null_mut());
+        // Never released, as in the CUDA runtime: cuBLASLt keeps its kernels in the context until the process ends.
         // SAFETY: the handle came from the driver, and the pointer is to a live local.
         check(unsafe { sys::cuDevicePrimaryCtxRetain(&mut context, info.handle) }, doing)?;
         let mut gpu = Self {
@@ -46,6 +48,8 @@ impl Gpu {
             functions: RefCell::default(),
             blas: None,
         };
+        // Declared after `gpu`, whose drop takes the same lock.
+        let _alone = exclude_captures();
         gpu.select()?;
         // SAFETY: the context is current, and `KERNELS` is a whole fatbin or a terminated string.
         let loaded = unsafe { sys::cuModuleLoadData(&mut gpu.module, KERNELS.0.as_ptr().cast()) };
@@ -66,7 +70,7 @@ impl Gpu {
 
     /// Makes this GPU the thread's current one: a thread may use several.
     fn select(&self) -> Result<()> {
-        // SAFETY: `self` holds a reference to the context.
+        // SAFETY: the context is never released.
         check(unsafe { sys::cuCtxSetCurrent(self.context) }, "selecting the GPU")
     }
 
@@ -139,13 +143,11 @@ impl Drop for Gpu {
     fn drop(&mut self) {
         // A failure here has already been reported by the call that caused it.
         let _ = self.synchronize();
+        let _alone = exclude_captures();
         (self.blas, self.streams) = (None, None);
-        // SAFETY: each handle is released once, after all work, and allocations and graphs keep `self` alive.
-        unsafe {
-            if !self.module.is_null() {
-                sys::cuModuleUnload(self.module);
-            }
-            sys::cuDevicePrimaryCtxRelease_v2(self.info.handle);
+        if !self.module.is_null() {
+            // SAFETY: it is unloaded once, after all work, and allocations and graphs keep `self` alive.
+            unsafe { sys::cuModuleUnload(self.module) };
         }
     }
 }
@@ -166,6 +168,7 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         let _ = self.gpu.synchronize();
+        let _alone = exclude_captures();
         // SAFETY: the address is this allocation's own, and the work that used it is over.
         unsafe { sys::cuMemFree_v2(self.address) };
     }

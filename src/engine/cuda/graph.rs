@@ -2,6 +2,7 @@
 
 use std::ptr::null_mut;
 use std::rc::Rc;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::sys::{self, CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL};
 
@@ -10,6 +11,13 @@ use crate::Result;
 
 const KEEP_STREAM_PRIORITIES: u64 =
     sys::CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_USE_NODE_PRIORITY.0 as u64;
+
+/// Held during a capture, and during calls that may wait for the whole device, such as freeing memory. Such a
+/// wait would spoil another thread's capture.
+pub(super) fn exclude_captures() -> MutexGuard<'static, ()> {
+    static LOCK: Mutex<()> = Mutex::new(());
+    LOCK.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 pub struct Graph {
     executable: sys::CUgraphExec,
@@ -20,6 +28,7 @@ impl Graph {
     /// Records what `work` queues, without running it. The driver refuses any allocation or wait meanwhile.
     pub fn capture(gpu: &Rc<Gpu>, work: impl FnOnce() -> Result<()>) -> Result<Self> {
         let (doing, stream) = ("capturing a graph", gpu.stream()?);
+        let _alone = exclude_captures();
         let (mut graph, mut executable) = (null_mut(), null_mut());
         // SAFETY: the stream lives as long as `gpu`.
         check(unsafe { sys::cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) }, doing)?;
