@@ -6,25 +6,31 @@ use std::fs::File;
 use std::path::Path;
 use std::rc::Rc;
 
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapMut};
 
 use super::Device;
 use super::cuda::Allocation;
-use crate::Result;
 use crate::error::InFile;
+use crate::{Error, Result};
 
 pub(super) enum Memory {
-    /// Words, because the CPU holds only f32 and i32.
-    Host(RefCell<Vec<u32>>),
+    /// Mapped, so that it starts on a cache line and can lie in huge pages.
+    Host(RefCell<MmapMut>),
     Gpu(Allocation),
 }
 
 impl Memory {
     fn new(device: &Device, bytes: usize) -> Result<Self> {
-        Ok(match device.gpu() {
-            Some(gpu) => Self::Gpu(Allocation::new(gpu, bytes)?),
-            None => Self::Host(RefCell::new(vec![0; bytes.div_ceil(4)])),
-        })
+        if let Some(gpu) = device.gpu() {
+            return Allocation::new(gpu, bytes).map(Self::Gpu);
+        }
+        let map = MmapMut::map_anon(bytes).map_err(|error| {
+            Error::Model(format!("{} MiB more memory could not be had: {error}", bytes >> 20))
+        })?;
+        // Only advice: a kernel without huge pages refuses it.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
+        Ok(Self::Host(RefCell::new(map)))
     }
 }
 

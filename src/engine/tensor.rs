@@ -7,6 +7,7 @@ use std::rc::Rc;
 use bytemuck::Pod;
 use half::bf16;
 use half::slice::HalfFloatSliceExt;
+use memmap2::MmapMut;
 use rayon::prelude::*;
 
 use super::Device;
@@ -200,9 +201,11 @@ impl Tensor {
         allocation.address + (self.start * self.dtype.size()) as u64
     }
 
-    fn host(&self) -> &RefCell<Vec<u32>> {
-        let Memory::Host(words) = &*self.buffer.memory else { panic!("expected a tensor on the CPU") };
-        words
+    /// The memory of a tensor on the CPU, and its own bytes in that.
+    fn host(&self) -> (&RefCell<MmapMut>, Range<usize>) {
+        let Memory::Host(bytes) = &*self.buffer.memory else { panic!("expected a tensor on the CPU") };
+        let start = self.start * self.dtype.size();
+        (bytes, start..start + self.bytes())
     }
 
     pub(super) fn read(&self) -> Ref<'_, [f32]> {
@@ -214,12 +217,12 @@ impl Tensor {
     }
 
     pub(super) fn read_as<T: Pod>(&self) -> Ref<'_, [T]> {
-        Ref::map(self.host().borrow(), |words| bytemuck::cast_slice(&words[self.start..][..self.count()]))
+        let (bytes, own) = self.host();
+        Ref::map(bytes.borrow(), |bytes| bytemuck::cast_slice(&bytes[own]))
     }
 
     pub(super) fn write_as<T: Pod>(&self) -> RefMut<'_, [T]> {
-        RefMut::map(self.host().borrow_mut(), |words| {
-            bytemuck::cast_slice_mut(&mut words[self.start..][..self.count()])
-        })
+        let (bytes, own) = self.host();
+        RefMut::map(bytes.borrow_mut(), |bytes| bytemuck::cast_slice_mut(&mut bytes[own]))
     }
 }

@@ -1,27 +1,62 @@
 //! A safe face on the `gemm` crate.
 
+use std::borrow::Cow;
+
 use gemm::Parallelism;
+use half::bf16;
+use half::slice::HalfFloatSliceExt;
 use rayon::prelude::*;
 
 /// Rows from which a thread does better on a product of its own than on a share of a common one.
 const ROWS_WORTH_A_THREAD: usize = 192;
 
-/// A strided view of f32 values.
+/// What the right operand of a product may hold.
+pub trait Element: Copy + Sync {
+    fn widened(values: &[Self]) -> Cow<'_, [f32]>;
+}
+
+impl Element for f32 {
+    fn widened(values: &[Self]) -> Cow<'_, [f32]> {
+        values.into()
+    }
+}
+
+impl Element for bf16 {
+    fn widened(values: &[Self]) -> Cow<'_, [f32]> {
+        let mut wide = vec![0.0; values.len()];
+        wide.par_chunks_mut(1 << 16)
+            .zip(values.par_chunks(1 << 16))
+            .for_each(|(to, from)| from.convert_to_f32_slice(to));
+        wide.into()
+    }
+}
+
+/// What a product is added to.
 #[derive(Clone, Copy)]
-pub struct Matrix<'a> {
-    pub(super) values: &'a [f32],
+pub enum Start<'a> {
+    Zero,
+    /// What the output holds already.
+    Out,
+    /// One row for all of the output's, or one for each.
+    Rows(&'a [f32]),
+}
+
+/// A strided view of values.
+#[derive(Clone, Copy)]
+pub struct Matrix<'a, T = f32> {
+    pub(super) values: &'a [T],
     pub(super) rows: usize,
     pub(super) cols: usize,
     pub(super) row_stride: usize,
     pub(super) col_stride: usize,
 }
 
-impl<'a> Matrix<'a> {
-    pub fn new(values: &'a [f32], rows: usize, cols: usize) -> Self {
+impl<'a, T> Matrix<'a, T> {
+    pub fn new(values: &'a [T], rows: usize, cols: usize) -> Self {
         Self::strided(values, rows, cols, cols)
     }
 
-    pub fn strided(values: &'a [f32], rows: usize, cols: usize, row_stride: usize) -> Self {
+    pub fn strided(values: &'a [T], rows: usize, cols: usize, row_stride: usize) -> Self {
         assert!(rows > 0 && cols > 0 && (rows - 1) * row_stride + cols <= values.len());
         Self { values, rows, cols, row_stride, col_stride: 1 }
     }
@@ -35,15 +70,23 @@ impl<'a> Matrix<'a> {
             ..self
         }
     }
+}
 
+impl Matrix<'_> {
     /// `out = self · other` on this thread, with `stride` between the rows of `out`.
     pub fn multiply(self, other: Matrix, out: &mut [f32], stride: usize) {
         self.gemm(other, out, stride, false, Parallelism::None);
     }
 
-    /// `out = self · other`, or `+=`, on all threads.
-    pub fn multiply_parallel(self, other: Matrix, out: &mut [f32], accumulate: bool) {
+    /// `out = start + self · other`, on all threads.
+    pub fn multiply_parallel<T: Element>(self, other: Matrix<T>, out: &mut [f32], start: Start) {
         assert_eq!(out.len(), self.rows * other.cols);
+        if let Start::Rows(rows) = start {
+            out.chunks_mut(rows.len()).for_each(|out| out.copy_from_slice(rows));
+        }
+        let (Matrix { values, rows, cols, row_stride, col_stride }, accumulate) =
+            (other, !matches!(start, Start::Zero));
+        let other = Matrix { values: &*T::widened(values), rows, cols, row_stride, col_stride };
         let share = self.rows.div_ceil(rayon::current_num_threads());
         if share < ROWS_WORTH_A_THREAD {
             return self.gemm(other, out, other.cols, accumulate, Parallelism::Rayon(0));

@@ -2,7 +2,7 @@
 
 use super::column_sum::column_sum;
 use crate::Result;
-use crate::engine::cpu::{Bf16Products, Matrix};
+use crate::engine::cpu::{Bf16Products, Matrix, Start};
 use crate::engine::cuda::Product;
 use crate::engine::{Parameter, Tape, Var};
 
@@ -56,13 +56,11 @@ fn multiply_with(bf16: Option<Bf16Products>, product: Product) -> Result<()> {
         let matrix = Matrix::new(values, tensor.rows(), tensor.cols());
         if transposed { matrix.transposed() } else { matrix }
     });
-    if let Some(bias) = bias {
-        out.chunks_mut(bias.cols()).for_each(|row| row.copy_from_slice(&bias.read()));
-    }
-    let accumulate = accumulate || bias.is_some();
+    let bias = bias.map(|bias| bias.read());
+    let start = bias.as_deref().map_or(if accumulate { Start::Out } else { Start::Zero }, Start::Rows);
     match bf16 {
-        Some(bf16) => bf16.multiply(a, b, &mut out, accumulate),
-        None => a.multiply_parallel(b, &mut out, accumulate),
+        Some(bf16) => bf16.multiply(a, b, &mut out, start),
+        None => a.multiply_parallel(b, &mut out, start),
     }
     Ok(())
 }
