@@ -1,4 +1,5 @@
-// y = dropout(P) V with P = softmax(scale Q K^T), for every head of packed sequences.
+// y = dropout(P) V with P = softmax(scale Q K^T), for every head of packed sequences. Query heads may
+// share keys and values in groups, and a query may see only so far behind and ahead of itself.
 //
 // A block takes one head of 64 consecutive tokens, whichever sequences they belong to, so the grid depends
 // on the token count alone and short sequences share a block. It sweeps the tokens of those sequences 64
@@ -13,19 +14,29 @@
 
 namespace attention {
 
+// Dropout needs an unlimited reach: a mask's columns are counted from the first token in sight.
+struct Heads {
+    int count, kv_count, behind, ahead;
+    float scale;
+};
+
 // Which tokens this thread, its warp and its block work on, and which others they can see.
-struct Window {
-    int tokens, first, width, head_column;
-    // By half: this thread's two rows, and their sequences. A row past the end sees nothing.
+template <int D> struct Window {
+    int tokens, first, heads, group, width, stride;
+    // By half: this thread's two rows, and the tokens in their sight. A row past the end sees nothing.
     int row[2];
     int2 span[2];
     int2 warp_span, block_span;
 
-    __device__ __forceinline__ Window(const int2 *spans, int tokens, int head_size)
-        : tokens(tokens), first(blockIdx.x * kTileRows), width(gridDim.y * head_size),
-          head_column(blockIdx.y * head_size) {
+    __device__ __forceinline__ Window(const int2 *spans, int tokens, const Heads &shape, int behind,
+                                      int ahead)
+        : tokens(tokens), first(blockIdx.x * kTileRows), heads(shape.count),
+          group(shape.count / shape.kv_count), width(shape.count * D),
+          stride(width + 2 * shape.kv_count * D) {
         const auto covering = [&](int from, int count) {
-            return from < tokens ? int2{spans[from].x, min(spans[min(from + count, tokens) - 1].y, tokens)}
+            const int last = min(from + count, tokens) - 1;
+            return from < tokens ? int2{max(spans[from].x, from - behind),
+                                        min(min(spans[last].y, tokens), last + 1 + ahead)}
                                  : int2{0, 0};
         };
         const int top = first + threadIdx.x / 32 * 16;
@@ -42,8 +53,13 @@ struct Window {
         return token >= span[half].x && token < span[half].y;
     }
 
-    // Where a token's statistics for this head are, and its row of the dropout mask.
-    __device__ __forceinline__ int slot(int token) const { return token * gridDim.y + blockIdx.y; }
+    // Where a token's statistics for a query head are, and its row of the dropout mask.
+    __device__ __forceinline__ int slot(int token, int head) const { return token * heads + head; }
+
+    __device__ __forceinline__ int key_column(int kv_head) const { return width + kv_head * D; }
+    __device__ __forceinline__ int value_column(int kv_head) const {
+        return (width + stride) / 2 + kv_head * D;
+    }
 
     // Calls load(first token) for each tile in sight, then visit(first token, row in the tile) for each 16
     // rows.
@@ -61,11 +77,11 @@ struct Window {
     }
 
     // The sweep of queries over keys and values, whose tiles are `kv[0]` and `kv[1]`.
-    template <int D, typename Visit>
-    __device__ __forceinline__ void sweep_keys(Tile<D> *kv, const bf16 *head, Visit visit) const {
+    template <typename Visit>
+    __device__ __forceinline__ void sweep_keys(Tile<D> *kv, const bf16 *qkv, Visit visit) const {
         const auto load = [&](int start) {
-            kv[0].load(head + width, 3 * width, start, block_span.y);
-            kv[1].load(head + 2 * width, 3 * width, start, block_span.y);
+            kv[0].load(qkv + key_column(blockIdx.y / group), stride, start, block_span.y);
+            kv[1].load(qkv + value_column(blockIdx.y / group), stride, start, block_span.y);
         };
         sweep(load, visit);
     }
@@ -73,18 +89,20 @@ struct Window {
 
 template <int D>
 __device__ __forceinline__ void forward(bf16 *y, float *log_sums, const bf16 *qkv, const int2 *spans,
-                                        Dropout dropout, float scale, int tokens) {
+                                        Dropout dropout, Heads heads, int tokens) {
     Tile<D> *tiles = shared_memory<Tile<D>>(), &q = tiles[0], &k = tiles[1], &v = tiles[2];
-    const Window window(spans, tokens, D);
-    q.load(qkv + window.head_column, 3 * window.width, window.first, tokens);
+    const Window<D> window(spans, tokens, heads, heads.behind, heads.ahead);
+    const int head = blockIdx.y;
+    const float scale = heads.scale;
+    q.load(qkv + head * D, window.stride, window.first, tokens);
     const Mask mask(dropout);
-    const unsigned keys[2] = {mask.row_key(window.slot(window.row[0])),
-                              mask.row_key(window.slot(window.row[1]))};
+    const unsigned keys[2] = {mask.row_key(window.slot(window.row[0], head)),
+                              mask.row_key(window.slot(window.row[1], head))};
 
     // Finite at first, so that a row which has seen nothing yet rescales by 1 and not by NaN.
     float largest[2] = {-1e30f, -1e30f}, sum[2] = {};
     Fragment<D> mixed;
-    window.sweep_keys(&k, qkv + window.head_column, [&](int token, int at) {
+    window.sweep_keys(&k, qkv, [&](int token, int at) {
         Fragment<16> p = q.times_transposed(k, at);
         float next[2] = {largest[0], largest[1]}, rescale[2];
         p.for_each([&](float &score, int half, int col) {
@@ -113,21 +131,23 @@ __device__ __forceinline__ void forward(bf16 *y, float *log_sums, const bf16 *qk
         sum[half] = warp_sum<4>(sum[half]);
         inverse[half] = fast_reciprocal(sum[half]);
         if (lane_index() % 4 == 0 && window.row[half] < tokens)
-            log_sums[window.slot(window.row[half])] = largest[half] + log2f(sum[half]);
+            log_sums[window.slot(window.row[half], head)] = largest[half] + log2f(sum[half]);
     }
     mixed.for_each([&](float &value, int half, int) { value *= inverse[half]; });
-    q.write_through(y + window.head_column, window.width, tokens, mixed);
+    q.write_through(y + head * D, window.width, tokens, mixed);
 }
 
 template <int D>
 __device__ __forceinline__ void backward_q(bf16 *dqkv, float *deltas, const bf16 *dy, const bf16 *y,
                                            const float *log_sums, const bf16 *qkv, const int2 *spans,
-                                           Dropout dropout, float scale, int tokens) {
+                                           Dropout dropout, Heads heads, int tokens) {
     Tile<D> *tiles = shared_memory<Tile<D>>(), &q = tiles[0], &upstream = tiles[1], &k = tiles[2],
             &v = tiles[3];
-    const Window window(spans, tokens, D);
-    q.load(qkv + window.head_column, 3 * window.width, window.first, tokens);
-    upstream.load(dy + window.head_column, window.width, window.first, tokens);
+    const Window<D> window(spans, tokens, heads, heads.behind, heads.ahead);
+    const int head = blockIdx.y;
+    const float scale = heads.scale;
+    q.load(qkv + head * D, window.stride, window.first, tokens);
+    upstream.load(dy + head * D, window.width, window.first, tokens);
     const Mask mask(dropout);
 
     float delta[2] = {}, log_sum[2];
@@ -135,18 +155,18 @@ __device__ __forceinline__ void backward_q(bf16 *dqkv, float *deltas, const bf16
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
         const int row = min(window.row[half], tokens - 1);
-        const size_t at = size_t(row) * window.width + window.head_column + lane_index() % 4 * 8;
+        const size_t at = size_t(row) * window.width + head * D + lane_index() % 4 * 8;
 #pragma unroll
         for (int col = 0; col < D; col += 32)
             delta[half] = load8(dy + at + col).dot(load8(y + at + col), delta[half]);
         delta[half] = warp_sum<4>(delta[half]);
-        if (lane_index() % 4 == 0 && window.row[half] < tokens) deltas[window.slot(row)] = delta[half];
-        log_sum[half] = log_sums[window.slot(row)];
-        keys[half] = mask.row_key(window.slot(row));
+        if (lane_index() % 4 == 0 && window.row[half] < tokens) deltas[window.slot(row, head)] = delta[half];
+        log_sum[half] = log_sums[window.slot(row, head)];
+        keys[half] = mask.row_key(window.slot(row, head));
     }
 
     Fragment<D> dq;
-    window.sweep_keys(&k, qkv + window.head_column, [&](int token, int at) {
+    window.sweep_keys(&k, qkv, [&](int token, int at) {
         Fragment<16> scores = q.times_transposed(k, at), ds = upstream.times_transposed(v, at);
         scores.for_each_with(ds, [&](float score, float &d, int half, int col) {
             const float p =
@@ -155,7 +175,7 @@ __device__ __forceinline__ void backward_q(bf16 *dqkv, float *deltas, const bf16
         });
         k.mix_into(dq, ds, at);
     });
-    q.write_through(dqkv + window.head_column, 3 * window.width, tokens, dq);
+    q.write_through(dqkv + head * D, window.stride, tokens, dq);
 }
 
 struct Query {
@@ -163,30 +183,31 @@ struct Query {
     unsigned key;
 };
 
-// Rows are keys here and columns are queries: it computes the transposes of P and dS.
+// Rows are keys here and columns are queries: it computes the transposes of P and dS. A block takes one
+// head of keys and values, and goes through the query heads that share it.
 template <int D>
 __device__ __forceinline__ void backward_kv(bf16 *dqkv, const float *deltas, const bf16 *dy,
                                             const float *log_sums, const bf16 *qkv, const int2 *spans,
-                                            Dropout dropout, float scale, int tokens) {
+                                            Dropout dropout, Heads heads, int tokens) {
     Tile<D> *tiles = shared_memory<Tile<D>>(), &k = tiles[0], &v = tiles[1], &q = tiles[2],
             &upstream = tiles[3];
     Query *queries = reinterpret_cast<Query *>(tiles + 4);
-    const Window window(spans, tokens, D);
-    const int stride = 3 * window.width, k_column = window.width + window.head_column,
-              v_column = window.width + k_column;
-    k.load(qkv + k_column, stride, window.first, tokens);
-    v.load(qkv + v_column, stride, window.first, tokens);
+    const Window<D> window(spans, tokens, heads, heads.ahead, heads.behind);
+    const float scale = heads.scale;
+    k.load(qkv + window.key_column(blockIdx.y), window.stride, window.first, tokens);
+    v.load(qkv + window.value_column(blockIdx.y), window.stride, window.first, tokens);
     const Mask mask(dropout);
 
+    int head = blockIdx.y * window.group;
     const auto load = [&](int start) {
-        q.load(qkv + window.head_column, stride, start, window.block_span.y);
-        upstream.load(dy + window.head_column, window.width, start, window.block_span.y);
+        q.load(qkv + head * D, window.stride, start, window.block_span.y);
+        upstream.load(dy + head * D, window.width, start, window.block_span.y);
         if (threadIdx.x >= kTileRows) return;
-        const int slot = window.slot(min(start + int(threadIdx.x), tokens - 1));
+        const int slot = window.slot(min(start + int(threadIdx.x), tokens - 1), head);
         queries[threadIdx.x] = {log_sums[slot], deltas[slot], mask.row_key(slot)};
     };
     Fragment<D> dk, dv;
-    window.sweep(load, [&](int token, int at) {
+    const auto visit = [&](int token, int at) {
         Fragment<16> weights = k.times_transposed(q, at), ds = v.times_transposed(upstream, at);
         weights.for_each_with(ds, [&](float &score, float &d, int half, int col) {
             const Query query = queries[at + col];
@@ -198,9 +219,14 @@ __device__ __forceinline__ void backward_kv(bf16 *dqkv, const float *deltas, con
         });
         upstream.mix_into(dv, weights, at);
         q.mix_into(dk, ds, at);
-    });
-    k.write_through(dqkv + k_column, stride, tokens, dk);
-    v.write_through(dqkv + v_column, stride, tokens, dv);
+    };
+#pragma unroll 1
+    for (; head < (blockIdx.y + 1) * window.group; ++head) {
+        window.sweep(load, visit);
+        __syncthreads();
+    }
+    k.write_through(dqkv + window.key_column(blockIdx.y), window.stride, tokens, dk);
+    v.write_through(dqkv + window.value_column(blockIdx.y), window.stride, tokens, dv);
 }
 
 } // namespace attention
@@ -208,18 +234,18 @@ __device__ __forceinline__ void backward_kv(bf16 *dqkv, const float *deltas, con
 #define ATTENTION_KERNELS(D)                                                                                 \
     extern "C" __global__ void __launch_bounds__(kTileThreads)                                               \
         attention_forward_##D(bf16 *y, float *log_sums, const bf16 *qkv, const int2 *spans, Dropout dropout, \
-                              float scale, int tokens) {                                                     \
-        attention::forward<D>(y, log_sums, qkv, spans, dropout, scale, tokens);                              \
+                              attention::Heads heads, int tokens) {                                          \
+        attention::forward<D>(y, log_sums, qkv, spans, dropout, heads, tokens);                              \
     }                                                                                                        \
     extern "C" __global__ void __launch_bounds__(kTileThreads) attention_backward_q_##D(                     \
         bf16 *dqkv, float *deltas, const bf16 *dy, const bf16 *y, const float *log_sums, const bf16 *qkv,    \
-        const int2 *spans, Dropout dropout, float scale, int tokens) {                                       \
-        attention::backward_q<D>(dqkv, deltas, dy, y, log_sums, qkv, spans, dropout, scale, tokens);         \
+        const int2 *spans, Dropout dropout, attention::Heads heads, int tokens) {                            \
+        attention::backward_q<D>(dqkv, deltas, dy, y, log_sums, qkv, spans, dropout, heads, tokens);         \
     }                                                                                                        \
     extern "C" __global__ void __launch_bounds__(kTileThreads) attention_backward_kv_##D(                    \
         bf16 *dqkv, const float *deltas, const bf16 *dy, const float *log_sums, const bf16 *qkv,             \
-        const int2 *spans, Dropout dropout, float scale, int tokens) {                                       \
-        attention::backward_kv<D>(dqkv, deltas, dy, log_sums, qkv, spans, dropout, scale, tokens);           \
+        const int2 *spans, Dropout dropout, attention::Heads heads, int tokens) {                            \
+        attention::backward_kv<D>(dqkv, deltas, dy, log_sums, qkv, spans, dropout, heads, tokens);           \
     }
 
 ATTENTION_KERNELS(32)

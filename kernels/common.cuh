@@ -35,6 +35,13 @@ template <int N> struct Floats {
         return product;
     }
 
+    __device__ __forceinline__ Floats times(const Floats &other) const {
+        Floats product;
+#pragma unroll
+        for (int i = 0; i < N; ++i) product[i] = values[i] * other[i];
+        return product;
+    }
+
     __device__ __forceinline__ float sum() const {
         float total = 0.0f;
 #pragma unroll
@@ -59,11 +66,14 @@ __device__ __forceinline__ Floats<8> load8(const float *from) {
     return {{a[0], a[1], a[2], a[3], b[0], b[1], b[2], b[3]}};
 }
 
-__device__ __forceinline__ Floats<8> load8(const bf16 *from) {
-    const uint4 v = *reinterpret_cast<const uint4 *>(from);
+__device__ __forceinline__ Floats<8> unpack8(const uint4 v) {
     const auto low = [](unsigned pair) { return __uint_as_float(pair << 16); };
     const auto high = [](unsigned pair) { return __uint_as_float(pair & 0xffff0000u); };
     return {{low(v.x), high(v.x), low(v.y), high(v.y), low(v.z), high(v.z), low(v.w), high(v.w)}};
+}
+
+__device__ __forceinline__ Floats<8> load8(const bf16 *from) {
+    return unpack8(*reinterpret_cast<const uint4 *>(from));
 }
 
 template <int N> __device__ __forceinline__ void store(float *to, const Floats<N> &v) {

@@ -10,6 +10,7 @@ struct Dropout {
 };
 
 class Mask {
+  protected:
     static constexpr unsigned kGolden = 0x9e3779b9u;
     unsigned key, threshold;
     float scale;
@@ -40,5 +41,21 @@ class Mask {
         const unsigned keyed = row_key(row);
 #pragma unroll
         for (int i = 0; i < 8; ++i) values[i] *= factor(keyed, col + i);
+    }
+};
+
+// A mask at half the cost, for kernels that have little else to compute: one hash decides two neighbours, by
+// its two halves. It works on packed values, and only zeroes them.
+struct PairMask : Mask {
+    using Mask::Mask;
+
+    __device__ __forceinline__ uint4 apply(const uint4 values, int row, int col) const {
+        if (threshold == 0) return values;
+        const unsigned keyed = row_key(row), least = threshold & 0xffff0000u;
+        const auto kept = [&](int pair) {
+            const unsigned hash = mix(keyed ^ ((col / 2 + pair) * kGolden));
+            return (hash << 16 >= least ? 0xffffu : 0u) | (hash >= least ? 0xffff0000u : 0u);
+        };
+        return {values.x & kept(0), values.y & kept(1), values.z & kept(2), values.w & kept(3)};
     }
 };

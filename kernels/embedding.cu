@@ -1,7 +1,8 @@
 // y[token] = table[rows[token].x] + table[rows[token].y], where a negative row reads as zero.
 //
 // The backward pass gets (row, token) pairs sorted by row. The threads at a row's first pair add up all of
-// that row's tokens, so each row has one writer, the order is fixed, and no atomics are needed.
+// that row's tokens, so each row has one writer, the order is fixed, and no atomics are needed. It covers
+// only the rows that train, which start at `first_row`.
 #include "common.cuh"
 
 extern "C" __global__ void __launch_bounds__(kBlock)
@@ -18,16 +19,16 @@ extern "C" __global__ void __launch_bounds__(kBlock)
 
 extern "C" __global__ void __launch_bounds__(kBlock)
     embedding_backward(float *__restrict__ dtable, int *__restrict__ touched, const bf16 *__restrict__ dy,
-                       const int2 *__restrict__ uses, int count, int cols, int table_rows) {
+                       const int2 *__restrict__ uses, int count, int cols, int first_row, int table_rows) {
     const Piece<8> piece(cols);
     const int first = piece.row;
     if (first >= count) return;
-    const int row = uses[first].x;
-    if (!within(row, table_rows) || (first > 0 && uses[first - 1].x == row)) return;
+    const int used = uses[first].x, row = used - first_row;
+    if (!within(row, table_rows) || (first > 0 && uses[first - 1].x == used)) return;
 
     // With the end known, the loads below do not wait for each other.
     int end = first + 1;
-    while (end < count && uses[end].x == row) ++end;
+    while (end < count && uses[end].x == used) ++end;
     float *gradient = dtable + size_t(row) * cols + piece.col;
     Floats<8> sum = load8(gradient);
 #pragma unroll 4

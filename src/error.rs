@@ -63,6 +63,18 @@ impl Error {
         Self::File { path: path.to_owned(), message: message.to_string() }
     }
 
+    /// Names the first setting that is not finite, or of which the rule does not hold.
+    pub(crate) fn require(rule: &str, holds: fn(f64) -> bool, settings: &[(&str, f64)]) -> Result<()> {
+        match settings.iter().find(|(_, value)| !value.is_finite() || !holds(*value)) {
+            Some((key, value)) => Err(Self::Config(format!("{key} must be {rule}, not {value}"))),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) fn require_probability(key: &str, value: f64) -> Result<()> {
+        Self::require("at least 0 and below 1", |x| (0.0..1.0).contains(&(x as f32)), &[(key, value)])
+    }
+
     /// HTTP clients keep the reason, such as a refused connection, at the end of a chain of causes.
     pub(crate) fn download(what: &str, error: &(dyn std::error::Error + 'static)) -> Self {
         let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);

@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import torch
-from transformers import AutoTokenizer
+from tokenizers import Tokenizer
+from transformers import AutoConfig, AutoModel, PreTrainedModel
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 ON_GPU = DEVICE == "cuda"
@@ -68,18 +69,30 @@ class Workload:
 
     def __init__(self, model: Path, data: Path) -> None:
         self.model, self.data = model, data
-        self.tokenizer = AutoTokenizer.from_pretrained(model)
-        self.cls, self.sep, self.mask = self.tokenizer.convert_tokens_to_ids(["[CLS]", "[SEP]", "[MASK]"])
+        self.config = AutoConfig.from_pretrained(model)
+        self.is_decoder = self.config.model_type != "bert"
+        self.tokenizer = Tokenizer.from_file(str(model / "tokenizer.json"))
+        self.cls, self.sep, self.mask = (self.tokenizer.token_to_id(token) for token in ("[CLS]", "[SEP]", "[MASK]"))
         self.train, self.test = self.examples("train_0.txt"), self.examples("test_0.txt")
         descriptions = self.ids([row[2] for row in self.rows("../relation_description.txt")])
-        self.descriptions = [[self.cls, *ids, self.sep] for ids in descriptions]
+        self.descriptions = descriptions if self.is_decoder else [[self.cls, *ids, self.sep] for ids in descriptions]
+
+    def load(self) -> PreTrainedModel:
+        """A folder without weights gets random ones. A decoder's are frozen, so they can be bf16."""
+        settings = {"dtype": torch.bfloat16 if self.is_decoder and BF16 else torch.float32}
+        settings |= {} if self.is_decoder else {"add_pooling_layer": False}
+        self.config.use_cache = False
+        if any(self.model.glob("*.safetensors")):
+            return AutoModel.from_pretrained(self.model, config=self.config, **settings).to(DEVICE)
+        with torch.device(DEVICE):
+            return AutoModel.from_config(self.config, **settings)
 
     def rows(self, name: str) -> list[list[str]]:
         with open(self.data / name, encoding="utf-8") as lines:
             return [line.split("\t") for line in lines]
 
     def ids(self, texts: list[str]) -> list[list[int]]:
-        return self.tokenizer(texts, add_special_tokens=False)["input_ids"]
+        return [encoding.ids for encoding in self.tokenizer.encode_batch(texts, add_special_tokens=False)]
 
     def examples(self, name: str) -> list[Example]:
         rows = self.rows(name)
@@ -91,3 +104,10 @@ class Workload:
         v = [range(first_prompt + start, first_prompt + start + 3) for start in (0, 3, 6, 9)]
         left = [self.cls, *example.sentence[:200], *v[0], *example.head, *v[1]]
         return [*left, self.mask, *v[2], *example.tail, *v[3], self.sep], len(left)
+
+    def test_sentences(self) -> list[list[int]]:
+        if not self.is_decoder:
+            return [self.template(example, first_prompt=5)[0] for example in self.test]
+        return self.ids(
+            [f'{r[2]} The relation between " {r[3]} " and " {r[5]} " is :' for r in self.rows("test_0.txt")]
+        )

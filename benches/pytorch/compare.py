@@ -1,6 +1,6 @@
 """Times relata and PyTorch on the same device, model and data, and prints the ratios.
 
-Needs torch, transformers and scipy.
+Needs torch, transformers, peft and scipy.
 """
 
 import argparse
@@ -26,7 +26,8 @@ PARTS = {"model": ["model"], "kernel": ["cosine", "info_nce", "triplet", "attent
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=PARTS, help="run one part")
-    parser.add_argument("--model", type=Path, help="a BERT folder (default: BERT-base with random weights)")
+    parser.add_argument("--model", type=Path, help="a model's folder (default: random weights)")
+    parser.add_argument("--shape", choices=["bert", "mistral"], default="bert", help="of the random weights")
     parser.add_argument("--data", type=Path, help="a continual split folder (default: random, of FewRel's shape)")
     parser.add_argument("--speed", type=Path, help="relata's benchmark program, where there is no cargo")
     arguments = parser.parse_args()
@@ -39,7 +40,7 @@ def peer_timings(parts: list[str], model: Path, data: Path) -> Iterator[Timing]:
     if "model" in parts:
         workload = Workload(model, data)
         yield from transformers_step.timings(workload)
-        if ON_GPU:
+        if ON_GPU and not workload.is_decoder:
             yield from sirus_torch.timings(workload)
     if "kernel" in parts:
         yield from ops_torch.timings()
@@ -51,7 +52,11 @@ def compare(arguments: argparse.Namespace, scratch: Path) -> None:
         model, data = arguments.model.resolve(), arguments.data.resolve()
         inputs = ["--model", model, "--data", data]
     else:
-        model, data, inputs = scratch / "model", scratch / "data/split", ["--workload", scratch]
+        model, data, inputs = (
+            scratch / "model",
+            scratch / "data/split",
+            ["--workload", scratch, "--shape", arguments.shape],
+        )
     program = [arguments.speed.resolve(), "--bench"] if arguments.speed else "cargo bench --bench speed --".split()
     rows = [row for part in parts for row in PARTS[part]]
     command = [*program, *rows, *inputs, "--device", DEVICE, "--json", scratch / "relata.json"]

@@ -2,7 +2,6 @@
 compiled layers, and the whole training step replayed as one CUDA graph."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -56,9 +55,8 @@ def after_attention(x: Tensor, mixed: Tensor, w: list[Tensor], training: bool) -
 class PackedBert(nn.Module):
     """Ids from the vocabulary's size upward select soft-prompt rows."""
 
-    def __init__(self, folder: Path, prompts: int) -> None:
+    def __init__(self, source: BertModel, prompts: int) -> None:
         super().__init__()
-        source = BertModel.from_pretrained(folder, add_pooling_layer=False)
         config, state = source.config, source.state_dict()
         self.heads, self.width, self.vocabulary = config.num_attention_heads, config.hidden_size, config.vocab_size
 

@@ -49,7 +49,7 @@ def double_triplet(z: Tensor, d: Tensor, y: Tensor, cluster: Tensor, every: Tens
 
 class Sirus:
     def __init__(self, workload: Workload) -> None:
-        self.model = PackedBert(workload.model, prompts=12)
+        self.model = PackedBert(workload.load(), prompts=12)
         self.optimizer = torch.optim.Adam(self.model.parameters(), 1e-5, fused=True, capturable=ON_GPU)
         self.bank = torch.zeros(SPARE + 1, self.model.width, device=DEVICE)
         self.bank_labels = torch.zeros(SPARE + 1, dtype=torch.long, device=DEVICE)

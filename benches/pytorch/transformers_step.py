@@ -9,15 +9,15 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from common import DEVICE, ON_GPU, Timing, Workload, autocast, median_seconds, seconds_of
-from transformers import BertModel
-
-BATCH = 16
+from peft import LoraConfig, get_peft_model
 
 
 def timings(workload: Workload) -> Iterator[Timing]:
-    model = BertModel.from_pretrained(workload.model, add_pooling_layer=False).to(DEVICE)
-    texts = [workload.template(example, first_prompt=5)[0] for example in workload.test]
-    optimizer = torch.optim.Adam(model.parameters(), 1e-5, fused=True)
+    model, texts, batch = workload.load(), workload.test_sentences(), 8 if workload.is_decoder else 16
+    if workload.is_decoder:
+        model = get_peft_model(model, LoraConfig(r=8, lora_alpha=16, lora_dropout=0.05, target_modules="all-linear"))
+    optimizer = torch.optim.Adam([weight for weight in model.parameters() if weight.requires_grad], 1e-5, fused=True)
+    bulk = min(len(texts), (4096 if ON_GPU else 256) // (8 if workload.is_decoder else 1))
     random = np.random.default_rng(0)
 
     def encode(sequences: list[list[int]]) -> torch.Tensor:
@@ -30,12 +30,12 @@ def timings(workload: Workload) -> Iterator[Timing]:
     @torch.inference_mode()
     def encode_all(count: int) -> torch.Tensor:
         # Sorting by length leaves little padding.
-        ordered, size = sorted(texts[:count], key=len), 512 if ON_GPU else 32
+        ordered, size = sorted(texts[:count], key=len), 32 * batch if ON_GPU else 32
         return torch.cat([encode(ordered[start : start + size]) for start in range(0, count, size)]).cpu()
 
     def step(seen: int) -> None:
-        labels, slots = np.unique(random.integers(seen, size=BATCH), return_inverse=True)
-        z = encode([texts[index] for index in random.integers(len(texts), size=BATCH)])
+        labels, slots = np.unique(random.integers(seen, size=batch), return_inverse=True)
+        z = encode([texts[index] for index in random.integers(len(texts), size=batch)])
         d = encode([workload.descriptions[label] for label in labels])
         with torch.no_grad():
             encode(workload.descriptions[:seen]).cpu()
@@ -44,7 +44,7 @@ def timings(workload: Workload) -> Iterator[Timing]:
         optimizer.step()
 
     model.eval()
-    for name, count in (("encode", min(len(texts), 4096 if ON_GPU else 256)), ("encode one", 1)):
+    for name, count in (("encode", bulk), ("encode one", 1)):
         yield Timing(name, f"{count} sentences", "transformers", median_seconds(partial(encode_all, count)))
     model.train()
     for seen in (min(seen, len(workload.descriptions)) for seen in (10, 80)):

@@ -1,15 +1,13 @@
 //! Each op alone, at the papers' size and at a large one: forward, then forward and backward.
 
-use rand::{RngExt, SeedableRng};
 use relata::Result;
 use relata::engine::{
-    Adam, Contrast, DType, Device, Feed, Initial, Lookup, Norm, Parameter, Parameters, Replay, Tape, Tensor,
-    Var,
+    Adam, Contrast, DType, Device, Feed, Heads, Initial, Lookup, Norm, Parameters, Tape, Tensor, Var,
 };
-use relata::method::Random;
 
+use crate::bench::{Bench, noise};
+use crate::table::Table;
 use crate::table::Work::{Bytes, Flops, Latency};
-use crate::table::{Table, Work, median_seconds};
 
 const WIDTH: usize = 768;
 const INNER: usize = 3072;
@@ -26,23 +24,14 @@ pub fn run(device: &Device, table: &mut Table) -> Result<()> {
         bench.lookups(tokens)?;
         [16, 50, 128, 512].into_iter().try_for_each(|length| bench.attention(tokens / length, length))?;
     }
+    for tokens in if device.is_gpu() { &[640, 8192][..] } else { &[640] } {
+        bench.decoder(*tokens)?;
+        bench.adapters(*tokens)?;
+    }
     bench.losses(16, 500, 80)?;
     bench.losses(rows, rows, rows)?;
     [80, 1024].into_iter().try_for_each(|relations| bench.clustering(relations))?;
     bench.adam()
-}
-
-struct Bench<'a> {
-    device: &'a Device,
-    table: &'a mut Table,
-    feed: Feed,
-}
-
-/// Values from −1 to 1. Tensor cores run faster on zeros, so they must not be constant.
-fn noise(count: usize) -> Vec<f32> {
-    let mut random = Random::seed_from_u64(count as u64);
-    let period: Vec<_> = (0..count.min(1_000_003)).map(|_| random.random_range(-1.0..1.0)).collect();
-    period.into_iter().cycle().take(count).collect()
 }
 
 impl Bench<'_> {
@@ -124,7 +113,8 @@ impl Bench<'_> {
 
         // An optimiser gives the table its lasting gradient, as in training.
         let mut parameters = Parameters::new(self.device);
-        let table = parameters.add_table(&Initial { cols: WIDTH, values: noise(30_050 * WIDTH) })?;
+        let table =
+            parameters.add_table(&Initial { cols: WIDTH, values: noise(30_050 * WIDTH) }, 0..30_050)?;
         let (_adam, plain) = (Adam::new(&[&parameters])?, self.feed.clone());
         let rows: Vec<_> =
             (0..tokens as i32).map(|token| [token * 7919 % 30_000, 30_000 + token % 50]).collect();
@@ -139,8 +129,7 @@ impl Bench<'_> {
     fn attention(&mut self, sequences: usize, length: usize) -> Result<()> {
         let tokens = sequences * length;
         let qkv = self.activations(tokens, 3 * WIDTH)?;
-        let spans =
-            self.integers((0..tokens).flat_map(|token| [0, 1].map(|end| (token / length + end) * length)))?;
+        let spans = self.spans(tokens, length)?;
         // On a GPU, short sequences are bound by memory and not by the tensor cores.
         let (bytes, flops) = (tokens * WIDTH * 2, 4 * tokens * length * WIDTH);
         let work = if self.device.is_gpu() && length <= 128 {
@@ -149,7 +138,7 @@ impl Bench<'_> {
             [Flops(flops), Flops(3 * flops)]
         };
         self.op("attention", &format!("{sequences} x {length} tokens"), work, &[&qkv], |tape| {
-            tape.attention(&qkv, &spans, 12, 0.125, 0.1)
+            tape.attention(&qkv, &spans, Heads::full(12, 0.125), 0.1)
         })
     }
 
@@ -233,58 +222,5 @@ impl Bench<'_> {
             );
         }
         Ok(())
-    }
-
-    /// Two rows for an op. `leaves` are the inputs whose gradients it writes.
-    fn op(
-        &mut self,
-        name: &str,
-        size: &str,
-        work: [Work; 2],
-        leaves: &[&Var],
-        op: impl Fn(&Tape) -> Result<Var>,
-    ) -> Result<()> {
-        if !self.table.wants("kernel", name) {
-            return Ok(());
-        }
-        let output = op(&Tape::inference(self.device, &self.feed)?)?.value;
-        let upstream = self.leaf(output.dtype(), output.rows(), output.cols())?.value;
-        let forward = self.time(|tape| op(tape).map(drop))?;
-        self.table.add(name, size, forward, work[0]);
-        let both = self.time(|tape| {
-            tape.backward(&op(tape)?, &upstream)?;
-            leaves.iter().for_each(|leaf| drop(leaf.take_gradient()));
-            Ok(())
-        })?;
-        self.table.add(&format!("{name} + backward"), size, both, work[1]);
-        Ok(())
-    }
-
-    /// On a GPU, a graph holds several calls, so that the cost of launching it is spread thin.
-    fn time(&self, call: impl Fn(&Tape) -> Result<()>) -> Result<f64> {
-        let calls = if self.device.is_gpu() { 20 } else { 1 };
-        let mut replay = Replay::training(self.device, |tape| {
-            (0..calls).try_for_each(|_| call(tape).map(|()| tape.clear()))
-        });
-        Ok(median_seconds(self.device, || replay.run(&self.feed))? / f64::from(calls))
-    }
-
-    fn leaf(&self, dtype: DType, rows: usize, cols: usize) -> Result<Var> {
-        let tensor = Tensor::zeros(self.device, dtype, rows, cols)?;
-        tensor.set_f32(&noise(rows * cols)).map(|()| Var::leaf(tensor))
-    }
-
-    fn activations(&self, rows: usize, cols: usize) -> Result<Var> {
-        self.leaf(self.device.activation_type(), rows, cols)
-    }
-
-    fn weight(&self, rows: usize, cols: usize) -> Result<Parameter> {
-        Parameters::new(self.device)
-            .add([Initial { cols, values: noise(rows * cols) }])
-            .map(|[weight]| weight)
-    }
-
-    fn integers(&self, values: impl Iterator<Item = usize>) -> Result<Tensor> {
-        Tensor::from_i32(self.device, &values.map(|value| value as i32).collect::<Vec<_>>())
     }
 }

@@ -1,5 +1,7 @@
 //! `cargo bench`: every kernel, the training step and encoding, on the device at hand.
 
+mod bench;
+mod decoder_kernels;
 mod kernels;
 mod model;
 mod table;
@@ -9,10 +11,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Parser;
+use relata::encoder::Checkpoint;
 use relata::engine::{Device, DeviceChoice};
 
 use table::Table;
-use workload::Workload;
+use workload::{Shape, Workload};
 
 #[derive(Parser)]
 struct Arguments {
@@ -21,9 +24,12 @@ struct Arguments {
     /// auto, cpu, cpu:f32, cuda or cuda:N
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
-    /// A BERT checkpoint [default: BERT-base with random weights]
+    /// A checkpoint [default: random weights]
     #[arg(long, value_name = "HUB_ID|DIR", requires = "data")]
     model: Option<String>,
+    /// The shape of the random weights
+    #[arg(long, value_enum, default_value = "bert", conflicts_with = "model")]
+    shape: Shape,
     /// A continual split folder [default: random words, in FewRel's numbers and lengths]
     #[arg(long, value_name = "DIR", requires = "model")]
     data: Option<PathBuf>,
@@ -53,8 +59,10 @@ fn main() -> Result<()> {
     if model::ROWS.iter().any(|name| table.wants("model", name)) {
         let scratch = tempfile::tempdir()?;
         let workload = match arguments.model.zip(arguments.data) {
-            Some((model, data)) => Workload { model, data },
-            None => Workload::random(arguments.workload.as_deref().unwrap_or(scratch.path()))?,
+            Some((model, data)) => Workload { checkpoint: Checkpoint::find(&model, |_, _| {})?, data },
+            None => {
+                Workload::random(arguments.shape, arguments.workload.as_deref().unwrap_or(scratch.path()))?
+            }
         };
         model::run(&device, &workload, arguments.profile, &mut table)?;
     }

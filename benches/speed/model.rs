@@ -6,10 +6,10 @@ use rand::SeedableRng;
 use rand::seq::index;
 use relata::Result;
 use relata::data::{Benchmark, Split};
-use relata::encoder::{Checkpoint, Encoder, Sequence};
+use relata::encoder::{Encoder, Sequence};
 use relata::engine::{Adam, DType, Device, Tensor};
 use relata::method::{Random, SirusConfig, SirusLoss, Trainer};
-use relata::protocol::{Continual, ContinualConfig};
+use relata::protocol::{Continual, ContinualConfig, Overrides};
 use relata::report::profile_table;
 
 use crate::table::{Table, Work, median_seconds};
@@ -19,8 +19,10 @@ pub const ROWS: [&str; 4] = ["encode", "encode one", "step", "seed"];
 
 pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Table) -> Result<()> {
     let benchmark = Benchmark::read(&workload.data, Split::Test)?;
-    let config = ContinualConfig::paper(&benchmark);
-    let encoder = Encoder::load(&Checkpoint::find(&workload.model, |_, _| {})?, device)?;
+    let config = ContinualConfig::resolve(&benchmark, &workload.checkpoint, &Overrides::default())?;
+    let (free, is_decoder) = (device.memory()?, workload.checkpoint.is_decoder());
+    let mut encoder = Encoder::load_as(&workload.checkpoint, &config.encoder, device)?;
+    encoder.initialize(&mut Random::seed_from_u64(0))?;
     let template = config.sirus.template(&encoder)?;
     let sentences: Vec<_> = benchmark
         .held_out
@@ -36,7 +38,7 @@ pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Tabl
     let (sentences, descriptions): (Vec<_>, Vec<_>) =
         (sentences.iter().collect(), descriptions.iter().collect());
 
-    let bulk = sentences.len().min(if device.is_gpu() { 4096 } else { 256 });
+    let bulk = sentences.len().min(if device.is_gpu() { 4096 } else { 256 } / if is_decoder { 8 } else { 1 });
     for (name, count) in [("encode", bulk), ("encode one", 1)] {
         if table.wants("model", name) {
             let seconds = median_seconds(device, || encoder.encode(&sentences[..count])?.to_f32().map(drop))?;
@@ -55,11 +57,24 @@ pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Tabl
     }
     if device.is_gpu() && table.wants("model", "seed") {
         let mut experiment = Continual::new(&benchmark, &config, encoder)?;
-        for (seed, size) in [(100, "first"), (200, "later")] {
+        for (seed, size) in [(100, "first"), (200, "later")].into_iter().take(if is_decoder { 1 } else { 2 })
+        {
             let started = Instant::now();
             experiment.run(seed, |_| {})?;
             table.add("seed", size, started.elapsed().as_secs_f64(), Work::Latency);
         }
+        // Steps never give memory back, so what is held now is nearly the peak; Adam's state has been freed.
+        let held = free.saturating_sub(device.memory()?)
+            + 12 * experiment
+                .encoder()
+                .parameters()
+                .iter()
+                .map(|weight| weight.var.value.count())
+                .sum::<usize>();
+        eprintln!(
+            "\nA seed took {:.2} GiB of GPU memory, besides the context.",
+            held as f64 / f64::from(1 << 30)
+        );
     }
     Ok(())
 }

@@ -5,64 +5,51 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use rand::{RngExt, SeedableRng};
+use relata::encoder::Checkpoint;
 use relata::method::Random;
-use safetensors::Dtype;
-use safetensors::tensor::TensorView;
+use serde_json::{Map, json};
 
-const WORDS: usize = 30_517;
+const WORDS: usize = 30_000;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+pub enum Shape {
+    /// BERT-base
+    Bert,
+    /// Mistral-7B
+    Mistral,
+}
 
 pub struct Workload {
-    pub model: String,
+    pub checkpoint: Checkpoint,
     pub data: PathBuf,
 }
 
 impl Workload {
-    /// Writes `model/` and `data/split/` in `folder`.
-    pub fn random(folder: &Path) -> Result<Self> {
+    /// Writes `model/`, which has no weights, and `data/split/` in `folder`.
+    pub fn random(shape: Shape, folder: &Path) -> Result<Self> {
         let (model, data) = (folder.join("model"), folder.join("data/split"));
-        let mut random = Random::seed_from_u64(0);
-        write_bert_base(&model, &mut random)?;
-        write_benchmark(&data, &mut random)?;
-        Ok(Self { model: model.to_string_lossy().into_owned(), data })
+        write_model(shape, &model)?;
+        write_benchmark(&data, &mut Random::seed_from_u64(0))?;
+        Ok(Self { checkpoint: Checkpoint::random(&model.to_string_lossy())?, data })
     }
 }
 
-fn write_bert_base(folder: &Path, random: &mut Random) -> Result<()> {
-    let mut shapes = vec![
-        ("embeddings.word_embeddings.weight".to_owned(), vec![WORDS + 5, 768]),
-        ("embeddings.position_embeddings.weight".to_owned(), vec![512, 768]),
-        ("embeddings.token_type_embeddings.weight".to_owned(), vec![2, 768]),
-    ];
-    let mut with_bias = |name: String, shape: &[usize]| {
-        shapes.extend([(format!("{name}.weight"), shape.to_vec()), (format!("{name}.bias"), vec![shape[0]])]);
-    };
-    with_bias("embeddings.LayerNorm".into(), &[768]);
-    for layer in 0..12 {
-        let parts = ["self.query", "self.key", "self.value", "output.dense"];
-        parts
-            .iter()
-            .for_each(|part| with_bias(format!("encoder.layer.{layer}.attention.{part}"), &[768, 768]));
-        with_bias(format!("encoder.layer.{layer}.attention.output.LayerNorm"), &[768]);
-        with_bias(format!("encoder.layer.{layer}.intermediate.dense"), &[3072, 768]);
-        with_bias(format!("encoder.layer.{layer}.output.dense"), &[768, 3072]);
-        with_bias(format!("encoder.layer.{layer}.output.LayerNorm"), &[768]);
-    }
-    // Every tensor is a window on the same noise.
-    let (noise, ones): (Vec<f32>, _) =
-        ((0..(WORDS + 512) * 768).map(|_| random.random_range(-0.035..0.035)).collect(), [1f32; 768]);
-    let tensors = shapes.into_iter().zip(0..).map(|((name, shape), index)| {
-        let values = if name.ends_with("LayerNorm.weight") {
-            &ones[..]
-        } else {
-            &noise[997 * index..][..shape.iter().product()]
-        };
-        (name, TensorView::new(Dtype::F32, shape, bytemuck::cast_slice(values)).expect("the sizes agree"))
+/// Both shapes are their type's defaults. Every word is one token.
+fn write_model(shape: Shape, folder: &Path) -> Result<()> {
+    let tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+        .map(String::from)
+        .into_iter()
+        .chain((0..WORDS).map(|word| format!("w{word}")));
+    let vocabulary: Map<_, _> = tokens.zip((0..).map(|id| json!(id))).collect();
+    let tokenizer = json!({
+        "added_tokens": [],
+        "pre_tokenizer": {"type": "WhitespaceSplit"},
+        "model": {"type": "WordLevel", "unk_token": "[UNK]", "vocab": vocabulary},
     });
+    let kind = if matches!(shape, Shape::Bert) { "bert" } else { "mistral" };
     fs::create_dir_all(folder)?;
-    safetensors::serialize_to_file(tensors, None, &folder.join("model.safetensors"))?;
-    fs::write(folder.join("config.json"), r#"{"model_type": "bert"}"#)?;
-    let words: String = (0..WORDS).map(|word| format!("w{word}\n")).collect();
-    Ok(fs::write(folder.join("vocab.txt"), "[PAD]\n[UNK]\n[CLS]\n[SEP]\n[MASK]\n".to_owned() + &words)?)
+    fs::write(folder.join("config.json"), json!({ "model_type": kind }).to_string())?;
+    Ok(fs::write(folder.join("tokenizer.json"), tokenizer.to_string())?)
 }
 
 /// As in FewRel: 80 relations in 8 tasks, 50 tokens a templated sentence, and 14 a description.

@@ -11,7 +11,8 @@ use relata::engine::{Device, DeviceChoice};
 use relata::protocol::{ContinualConfig, Event, Experiment, Observer, Overrides, Run, RunFolder};
 use relata::report::{accuracy_table, profile_table};
 
-use super::{describe, find_checkpoint, progress_bar};
+use super::model::{ModelArguments, find_checkpoint};
+use super::{describe, progress_bar};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -32,15 +33,8 @@ pub struct Arguments {
     /// Measure on test_0.txt or on dev_0.txt [default: test]
     #[arg(long, value_parser = ["test", "dev"])]
     split: Option<String>,
-    /// A BERT checkpoint [default: google-bert/bert-base-uncased]
-    #[arg(long, value_name = "HUB_ID|DIR")]
-    model: Option<String>,
-    /// A TOML file of config keys
-    #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Set one config key, such as epochs=2; repeatable
-    #[arg(long, value_name = "KEY=VALUE")]
-    set: Vec<String>,
+    #[command(flatten)]
+    model: ModelArguments,
     /// Where to compute: auto, cpu, cpu:f32, cuda or cuda:N. A list runs that many seeds at once
     #[arg(long, default_value = "auto", value_delimiter = ',')]
     device: Vec<DeviceChoice>,
@@ -51,14 +45,11 @@ pub struct Arguments {
 
 impl Arguments {
     fn overrides(&self) -> Result<Overrides> {
-        let mut overrides = Overrides::default();
-        self.config.iter().try_for_each(|path| overrides.read(path))?;
-        self.set.iter().try_for_each(|assignment| overrides.parse(assignment))?;
-        for (key, value) in [("method", &self.method), ("split", &self.split), ("model", &self.model)] {
-            value.iter().for_each(|value| overrides.set(key, value.as_str()));
-        }
-        self.seeds.iter().for_each(|seeds| overrides.set("seeds", seeds.clone()));
-        self.tasks.iter().for_each(|&tasks| overrides.set("tasks", tasks));
+        let mut overrides = self.model.overrides()?;
+        overrides.set_some("method", self.method.as_deref());
+        overrides.set_some("split", self.split.as_deref());
+        overrides.set_some("seeds", self.seeds.clone());
+        overrides.set_some("tasks", self.tasks);
         Ok(overrides)
     }
 }
@@ -66,10 +57,9 @@ impl Arguments {
 pub fn run(arguments: &Arguments) -> Result<()> {
     let overrides = arguments.overrides()?;
     let benchmark = Benchmark::read(&arguments.data, overrides.get("split")?.unwrap_or_default())?;
-    let mut config = overrides.apply(ContinualConfig::paper(&benchmark))?;
-    config.validate(&benchmark)?;
-    let checkpoint = find_checkpoint(&config.model)?;
-    config.model = checkpoint.name().to_owned();
+    ContinualConfig::check(&benchmark, &overrides)?;
+    let checkpoint = find_checkpoint(&overrides)?;
+    let config = ContinualConfig::resolve(&benchmark, &checkpoint, &overrides)?;
 
     let mut folder = RunFolder::open(&arguments.out, &config, benchmark.digest())?;
     for seed in config.seeds.iter().filter(|seed| folder.results().config.seeds.contains(seed)) {

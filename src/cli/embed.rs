@@ -4,39 +4,29 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use rayon::prelude::*;
 use relata::data::Lines;
-use relata::encoder::{DEFAULT_MODEL, Encoder, Pooling};
+use relata::encoder::{Encoder, EncoderConfig};
 use relata::engine::{Device, DeviceChoice};
 use serde::Serialize;
 
-use super::{describe, find_checkpoint};
+use super::describe;
+use super::model::{ModelArguments, find_checkpoint};
 
 #[derive(Args)]
 pub struct Arguments {
     /// A file with one text a line, or - for standard input; blank lines are skipped
     #[arg(default_value = "-")]
     input: PathBuf,
-    /// Which states make the vector
-    #[arg(long, value_enum, default_value = "mean")]
-    pooling: PoolingName,
-    /// A BERT checkpoint
-    #[arg(long, value_name = "HUB_ID|DIR", default_value = DEFAULT_MODEL)]
-    model: String,
+    /// Which states make the vector: all of them, the first or the last [default: mean, or a preset's own]
+    #[arg(long, value_parser = ["mean", "cls", "last"])]
+    pooling: Option<String>,
+    #[command(flatten)]
+    model: ModelArguments,
     /// Where to compute: auto, cpu, cpu:f32, cuda or cuda:N
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum PoolingName {
-    /// The mean over all tokens, special ones included
-    Mean,
-    /// The first token
-    Cls,
-    /// The last token
-    Last,
 }
 
 #[derive(Serialize)]
@@ -50,21 +40,20 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let from_stdin = arguments.input == Path::new("-");
     let name = if from_stdin { Path::new("standard input") } else { &arguments.input };
     let mut lines = if from_stdin { Lines::new(io::stdin(), name) } else { Lines::open(name)? };
+    let mut overrides = arguments.model.overrides()?;
+    overrides.set_some("pooling", arguments.pooling.as_deref());
+    overrides.apply(EncoderConfig::default())?;
     let device = Device::open(arguments.device)?;
     eprintln!("{}", describe(arguments.device, &device));
-    let encoder = Encoder::load(&find_checkpoint(&arguments.model)?, &device)?;
-    let pooling = match arguments.pooling {
-        PoolingName::Mean => Pooling::Mean,
-        PoolingName::Cls => Pooling::Cls,
-        PoolingName::Last => Pooling::Last,
-    };
+    let checkpoint = find_checkpoint(&overrides)?;
+    let encoder = Encoder::load_as(&checkpoint, &overrides.apply(checkpoint.config())?, &device)?;
     // Several batches' worth at a time, however long the input.
-    let chunk_lines = encoder.device().inference_rows() / 4;
+    let chunk_lines = encoder.batch_tokens() / 4;
     loop {
         let mut chunk = Vec::new();
         let read = lines.by_ref().take(chunk_lines).try_for_each(|line| line.map(|line| chunk.push(line)));
         // The lines before a bad one are still answered.
-        write_vectors(&encoder, pooling, &chunk, name)?;
+        write_vectors(&encoder, &chunk, name)?;
         read?;
         if chunk.len() < chunk_lines {
             return Ok(());
@@ -72,8 +61,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
 }
 
-fn write_vectors(encoder: &Encoder, pooling: Pooling, lines: &[(usize, String)], name: &Path) -> Result<()> {
-    let (tokenizer, max_tokens) = (encoder.tokenizer(), encoder.max_tokens());
+fn write_vectors(encoder: &Encoder, lines: &[(usize, String)], name: &Path) -> Result<()> {
+    let (tokenizer, pooling, max_tokens) =
+        (encoder.tokenizer(), encoder.config().pooling, encoder.max_tokens());
     let sequences: Vec<_> = lines
         .par_iter()
         .map(|(_, text)| tokenizer.text(text, pooling, max_tokens))

@@ -4,11 +4,11 @@ mod continual;
 mod data;
 mod doctor;
 mod embed;
+mod model;
 
 use anyhow::Result;
 use clap::Parser;
 use indicatif::{ProgressBar, ProgressStyle};
-use relata::encoder::Checkpoint;
 use relata::engine::{Device, DeviceChoice, Driver};
 
 /// Few-shot continual relation extraction on hand-written CUDA kernels.
@@ -52,15 +52,4 @@ fn describe(choice: DeviceChoice, device: &Device) -> String {
 /// A bar on standard error, drawn only if that is a terminal.
 fn progress_bar(template: &str) -> ProgressBar {
     ProgressBar::no_length().with_style(ProgressStyle::with_template(template).expect("a valid template"))
-}
-
-fn find_checkpoint(model: &str) -> Result<Checkpoint> {
-    let bar = progress_bar("downloading the model {wide_bar} {bytes}/{total_bytes}");
-    let shown = bar.clone();
-    let checkpoint = Checkpoint::find(model, move |done, all| {
-        shown.set_length(all);
-        shown.set_position(done);
-    });
-    bar.finish_and_clear();
-    Ok(checkpoint?)
 }

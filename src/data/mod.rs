@@ -2,12 +2,13 @@
 
 mod benchmark;
 mod download;
+mod files;
 mod table;
 mod text;
 
 pub use benchmark::{Benchmark, Example, Examples, Family, Split};
 pub use download::{Dataset, RemoteFile};
-pub(crate) use text::write_atomically;
+pub(crate) use files::{read_json, write_atomically, write_json};
 pub use text::{Lines, MAX_LINE_BYTES};
 
 /// A sentence and the two entities in it whose relation is in question.

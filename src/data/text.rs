@@ -1,7 +1,7 @@
-//! Reading text a line at a time, and writing a file whole or not at all.
+//! Reading text a line at a time.
 
-use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Read, Write};
+use std::fs::File;
+use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -78,14 +78,4 @@ impl Iterator for Lines {
     fn next(&mut self) -> Option<Self::Item> {
         self.read().transpose()
     }
-}
-
-/// Replaces `path` so that a crash or a full disk leaves the old file or the new one, whole.
-pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
-    let folder = path.parent().expect("a file has a folder");
-    fs::create_dir_all(folder).in_file(folder)?;
-    // `create_new` gives the usual permissions; tempfile's own would hide the file from colleagues.
-    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path)).in_file(folder)?;
-    file.write_all(bytes).and_then(|()| file.as_file().sync_all()).in_file(path)?;
-    file.persist(path).map(drop).in_file(path)
 }

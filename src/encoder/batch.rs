@@ -1,16 +1,16 @@
 //! A packed batch: the tokens of all sequences end to end, with no padding between them.
 
-use super::Sequence;
-use crate::engine::{Device, Feed, Lookup, Tape, Tensor};
+use super::{Model, Sequence};
+use crate::Result;
+use crate::engine::{Device, Feed, Tape, Tensor, Var};
 
 pub struct Batch {
-    pub lookup: Lookup,
     /// For each token, where its sequence starts and ends.
     pub spans: Tensor,
     /// The tokens whose final states are pooled.
-    pub read: Tensor,
+    read: Tensor,
     /// How many of `read` get a gradient.
-    pub read_with_gradient: usize,
+    read_with_gradient: usize,
     /// Where each sequence's tokens start in `read`, and where the last one's end.
     pub offsets: Tensor,
 }
@@ -20,25 +20,23 @@ impl Batch {
     pub fn feed(
         feed: &mut Feed,
         device: &Device,
+        model: &dyn Model,
         sequences: &[&Sequence],
         learning: usize,
-        first_position: usize,
     ) {
-        let (mut rows, mut spans, mut read, mut offsets) = (Vec::new(), Vec::new(), Vec::new(), vec![0]);
+        let (mut tokens, mut spans, mut read, mut offsets) = (Vec::new(), Vec::new(), Vec::new(), vec![0]);
         for Sequence { ids, pooled, .. } in sequences {
-            let start = rows.len();
-            rows.extend(ids.iter().zip(first_position..).map(|(&id, position)| [id as i32, position as i32]));
-            spans.resize(rows.len(), [start as i32, rows.len() as i32]);
+            let start = tokens.len();
+            tokens.extend(ids.iter().enumerate().map(|(position, &id)| Some([id as usize, position])));
+            spans.resize(tokens.len(), [start as i32, tokens.len() as i32]);
             read.extend(pooled.clone().map(|position| (start + position) as i32));
             offsets.push(read.len() as i32);
         }
-        let tokens = device.bucket(rows.len());
-        spans.extend((rows.len() as i32..tokens as i32).map(|filler| [filler, filler + 1]));
-        rows.resize(tokens, [-1; 2]);
+        tokens.resize(device.bucket(tokens.len()), None);
+        spans.extend((spans.len() as i32..tokens.len() as i32).map(|filler| [filler, filler + 1]));
         read.resize(device.bucket(read.len()), -1);
 
-        let learning_tokens = sequences[..learning].iter().map(|sequence| sequence.ids.len()).sum();
-        Lookup::feed(feed, &rows, device.bucket(learning_tokens));
+        model.feed_tokens(feed, &tokens, device.bucket(super::count_tokens(&sequences[..learning])));
         feed.size("read with gradient", device.bucket(offsets[learning] as usize));
         feed.array("spans", spans.into_iter().flatten());
         feed.array("read", read);
@@ -47,11 +45,15 @@ impl Batch {
 
     pub fn fed(tape: &Tape) -> Self {
         Self {
-            lookup: Lookup::fed(tape),
             spans: tape.input("spans"),
             read: tape.input("read"),
             read_with_gradient: tape.size("read with gradient"),
             offsets: tape.input("offsets"),
         }
+    }
+
+    /// After the last attention, tokens no longer affect each other, so only those that are read go on.
+    pub fn keep_read(&self, tape: &Tape, x: &Var) -> Result<Var> {
+        tape.gather(x, &self.read, self.read_with_gradient)
     }
 }

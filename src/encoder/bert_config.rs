@@ -1,12 +1,10 @@
 //! BERT's `config.json`.
 
-use std::path::Path;
-
 use serde::Deserialize;
-use serde_json::Value;
 
+use super::architecture::ConfigFile;
+use crate::Result;
 use crate::error::InFile;
-use crate::{Error, Result};
 
 /// transformers leaves out nothing that differs from these defaults, which are BERT-base's.
 #[derive(Clone, Debug, Deserialize)]
@@ -38,44 +36,31 @@ impl Default for BertConfig {
 }
 
 impl BertConfig {
-    /// Refuses by name whatever would otherwise load and give wrong vectors.
-    pub fn read(path: &Path, model: &str) -> Result<Self> {
-        let json: Value = super::checkpoint::read_json(path)?;
-        let supported: [(&str, Value); 4] = [
-            ("model_type", "bert".into()),
-            ("hidden_act", "gelu".into()),
-            ("position_embedding_type", "absolute".into()),
-            ("is_decoder", false.into()),
-        ];
-        for (key, only) in supported {
-            if !json[key].is_null() && json[key] != only {
-                return Err(Error::Model(format!(
-                    "{model} has {key} {}, which is not supported: relata runs {only}",
-                    json[key]
-                )));
-            }
-        }
-        let config = Self::deserialize(json).in_file(path)?;
+    pub fn read(file: &ConfigFile) -> Result<Self> {
+        file.only("hidden_act", "gelu")?;
+        file.only("position_embedding_type", "absolute")?;
+        file.only("is_decoder", false)?;
+        let config = Self::deserialize(&file.json).in_file(file.path)?;
         let Self {
             vocab_size,
             hidden_size,
             num_hidden_layers,
-            num_attention_heads,
+            num_attention_heads: heads,
             intermediate_size,
-            type_vocab_size,
             ..
         } = config;
-        if [vocab_size, hidden_size, num_hidden_layers, intermediate_size, type_vocab_size].contains(&0)
-            || config.max_position_embeddings < 2
-        {
-            return Err(Error::file(path, "one of the model's sizes is too small to run"));
-        }
-        if !hidden_size.is_multiple_of(num_attention_heads) {
-            return Err(Error::file(
-                path,
-                format!("hidden_size {hidden_size} does not divide into {num_attention_heads} heads"),
-            ));
-        }
+        file.require_sizes(&[
+            vocab_size,
+            hidden_size,
+            num_hidden_layers,
+            intermediate_size,
+            config.type_vocab_size,
+        ])?;
+        file.require_sizes(&[config.max_position_embeddings.saturating_sub(1)])?;
+        file.require(
+            hidden_size.is_multiple_of(heads),
+            format!("hidden_size {hidden_size} does not divide into {heads} heads"),
+        )?;
         Ok(config)
     }
 

@@ -1,24 +1,35 @@
-//! Finding the files of a model, in a folder or on the Hugging Face Hub.
+//! A model's files, and the adapters on it.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 
-use super::bert_config::BertConfig;
-use super::hub::Hub;
-use crate::error::InFile;
+use super::adapter::{Adapter, mistaken_for_model};
+use super::architecture::Architecture;
+use super::files::Files;
+use super::hub::Progress;
+use super::preset::Preset;
+use super::weights::Weights;
+use super::{Attention, EncoderConfig, Pooling};
+use crate::data::read_json;
 use crate::{Error, Result};
 
 /// A model whose files are on this machine and whose architecture is supported.
 #[derive(Clone, Debug)]
 pub struct Checkpoint {
     name: String,
-    pub(super) config: BertConfig,
-    pub(super) weights: Vec<PathBuf>,
+    /// The model under the adapters.
+    pub(super) base: String,
+    pub(super) config_file: PathBuf,
+    pub(super) architecture: Architecture,
+    /// None for random weights.
+    weights: Vec<PathBuf>,
     pub(super) tokenizer: TokenizerFiles,
+    pub(super) preset: Option<Preset>,
+    /// The preset's, then the user's.
+    adapters: Vec<Adapter>,
 }
 
 #[derive(Clone, Debug)]
@@ -28,65 +39,126 @@ pub(super) enum TokenizerFiles {
 }
 
 impl Checkpoint {
-    /// `model` is a folder or, failing that, a Hub id. Downloads share the cache of Python's
+    /// `model` is a folder, a preset or a Hub id, in that order. Downloads share the cache of Python's
     /// `huggingface_hub`, and report their bytes done and in all to `progress`.
     pub fn find(model: &str, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Result<Self> {
-        let folder = Path::new(model);
-        if folder.is_dir() {
-            let name = folder.canonicalize().in_file(folder)?.to_string_lossy().into_owned();
-            return Self::gather(name, |file| Ok(Some(folder.join(file)).filter(|path| path.is_file())));
-        }
-        let hub = Hub::new(model, progress)?;
-        Self::gather(model.to_owned(), |file| hub.cached(file))
-            .or_else(|_| Self::gather(model.to_owned(), |file| hub.download(file)))
+        Self::find_adapted(model, &[], progress)
     }
 
-    /// The Hub id, or the folder's absolute path.
+    /// The same, with PEFT LoRA adapters to merge in, in order. Each is a folder or a Hub id.
+    pub fn find_adapted(
+        model: &str,
+        adapters: &[String],
+        progress: impl Fn(u64, u64) + Send + Sync + 'static,
+    ) -> Result<Self> {
+        mistaken_for_model(Path::new(model)).map_or(Ok(()), Err)?;
+        let progress: Progress = Arc::new(progress);
+        let preset = Preset::all().remove(model).filter(|_| !Path::new(model).is_dir());
+        // Adapters come first: they are small, and a base may be 15 GB.
+        let adapters = preset.iter().flat_map(|preset| &preset.adapters).chain(adapters);
+        let adapters = adapters
+            .map(|adapter| Files::with(adapter, &progress, Adapter::gather))
+            .collect::<Result<_>>()?;
+        let base = Files::with(preset.as_ref().map_or(model, |preset| &preset.base), &progress, |files| {
+            let described = Self::describe(files)?;
+            Ok(Self { weights: weight_files(files)?, ..described })
+        })?;
+        Ok(Self { name: if preset.is_some() { model.into() } else { base.name }, preset, adapters, ..base })
+    }
+
+    /// The model that a folder's config and tokenizer describe, with random weights, for timing.
+    pub fn random(folder: &str) -> Result<Self> {
+        Files::with(folder, &(Arc::new(|_, _| {}) as Progress), Self::describe)
+    }
+
+    /// The names that [`find`](Self::find) knows.
+    pub fn presets() -> Vec<String> {
+        Preset::all().into_keys().collect()
+    }
+
+    /// The preset, the Hub id, or the folder's absolute path.
     pub fn name(&self) -> &str {
         &self.name
     }
 
-    fn gather(name: String, locate: impl Fn(&str) -> Result<Option<PathBuf>>) -> Result<Self> {
-        let lacks = |what: &str| Error::Model(format!("{name} has no {what}"));
-        // The config comes first, so that an unsupported model is refused before its weights are fetched.
-        let config = BertConfig::read(&locate("config.json")?.ok_or_else(|| lacks("config.json"))?, &name)?;
-        let tokenizer = match locate("tokenizer.json")? {
-            Some(json) => TokenizerFiles::Json(json),
-            None => TokenizerFiles::Vocabulary {
-                words: locate("vocab.txt")?.ok_or_else(|| lacks("tokenizer.json or vocab.txt"))?,
-                settings: locate("tokenizer_config.json")?,
+    /// Whether it is a Llama or a Mistral, and not a BERT.
+    pub fn is_decoder(&self) -> bool {
+        matches!(self.architecture, Architecture::Decoder(_))
+    }
+
+    /// The model as it was made to encode.
+    pub fn config(&self) -> EncoderConfig {
+        let is_causal = matches!(&self.architecture, Architecture::Decoder(config) if config.is_causal);
+        let own = (if is_causal { Attention::Causal } else { Attention::Bidirectional }, Pooling::Mean);
+        let (attention, pooling) =
+            self.preset.as_ref().map_or(own, |preset| (preset.attention, preset.pooling));
+        let added = self.adapters.iter().skip(self.preset.as_ref().map_or(0, |preset| preset.adapters.len()));
+        let adapters = added.map(|adapter| adapter.name.clone()).collect();
+        EncoderConfig { model: self.name.clone(), adapters, attention, pooling, ..EncoderConfig::default() }
+    }
+
+    /// The model as the papers train it: BERT whole, and a decoder through an adapter of rank 8.
+    pub fn training_config(&self) -> EncoderConfig {
+        EncoderConfig { lora_rank: if self.is_decoder() { 8 } else { 0 }, ..self.config() }
+    }
+
+    pub(super) fn open(&self) -> Result<Weights> {
+        let mut weights = if self.weights.is_empty() {
+            Weights::random()
+        } else {
+            Weights::open(&self.base, &self.weights)?
+        };
+        self.adapters.iter().try_for_each(|adapter| adapter.merge_into(&mut weights))?;
+        Ok(weights)
+    }
+
+    /// The config comes first, so that an unsupported model is refused before its weights are fetched.
+    fn describe(files: &Files) -> Result<Self> {
+        let (name, config_file) = (files.name.clone(), files.require("config.json", "")?);
+        let architecture = Architecture::read(&config_file, &name)?;
+        let tokenizer = match (files.find("tokenizer.json")?, &architecture) {
+            (Some(json), _) => TokenizerFiles::Json(json),
+            (None, Architecture::Decoder(_)) => {
+                return Err(
+                    files.lacks("tokenizer.json; a transformers tokenizer's save_pretrained writes one")
+                );
+            }
+            (None, Architecture::Bert(_)) => TokenizerFiles::Vocabulary {
+                words: files.find("vocab.txt")?.ok_or_else(|| files.lacks("tokenizer.json or vocab.txt"))?,
+                settings: files.find("tokenizer_config.json")?,
             },
         };
-        let weights = match locate("model.safetensors")? {
-            Some(single) => vec![single],
-            None => {
-                let index = locate("model.safetensors.index.json")?.ok_or_else(|| {
-                    lacks("model.safetensors; transformers' save_pretrained writes one from older formats")
-                })?;
-                let shards: BTreeSet<_> = read_json::<ShardIndex>(&index)?.weight_map.into_values().collect();
-                if let Some(outside) =
-                    shards.iter().find(|shard| Path::new(shard).file_name() != Some(shard.as_ref()))
-                {
-                    return Err(Error::file(
-                        &index,
-                        format!("the shard {outside:?} is not a plain file name"),
-                    ));
-                }
-                shards
-                    .iter()
-                    .map(|shard| locate(shard)?.ok_or_else(|| lacks(shard)))
-                    .collect::<Result<_>>()?
-            }
-        };
-        Ok(Self { name, config, weights, tokenizer })
+        let (weights, adapters) = (Vec::new(), Vec::new());
+        Ok(Self {
+            base: name.clone(),
+            name,
+            config_file,
+            architecture,
+            weights,
+            tokenizer,
+            preset: None,
+            adapters,
+        })
     }
 }
 
-#[derive(Deserialize)]
-struct ShardIndex {
-    weight_map: BTreeMap<String, String>,
-}
-
-pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_slice(&fs::read(path).in_file(path)?).in_file(path)
+fn weight_files(files: &Files) -> Result<Vec<PathBuf>> {
+    #[derive(Deserialize)]
+    struct ShardIndex {
+        weight_map: BTreeMap<String, String>,
+    }
+    if let Some(single) = files.find("model.safetensors")? {
+        return Ok(vec![single]);
+    }
+    let index = files.find("model.safetensors.index.json")?.ok_or_else(|| {
+        files.lacks("model.safetensors; transformers' save_pretrained writes one from older formats")
+    })?;
+    let shards: BTreeSet<_> = read_json::<ShardIndex>(&index)?.weight_map.into_values().collect();
+    if let Some(outside) = shards.iter().find(|shard| Path::new(shard).file_name() != Some(shard.as_ref())) {
+        return Err(Error::file(&index, format!("the shard {outside:?} is not a plain file name")));
+    }
+    if shards.is_empty() {
+        return Err(Error::file(&index, "it lists no shard"));
+    }
+    shards.iter().map(|shard| files.require(shard, "")).collect()
 }

@@ -8,6 +8,9 @@ use hf_hub::{HFClientSync, HFError, HFRepositorySync, RepoTypeModel};
 
 use crate::{Error, Result};
 
+/// Is told the bytes done and in all.
+pub type Progress = Arc<dyn Fn(u64, u64) + Send + Sync>;
+
 pub struct Hub {
     id: String,
     repository: HFRepositorySync<RepoTypeModel>,
@@ -15,7 +18,7 @@ pub struct Hub {
 }
 
 impl Hub {
-    pub fn new(id: &str, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Result<Self> {
+    pub fn new(id: &str, progress: Progress) -> Result<Self> {
         let is_name = |part: &str| {
             part.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
@@ -25,7 +28,7 @@ impl Hub {
         }
         let (owner, name) = hf_hub::split_id(id);
         let repository = HFClientSync::new().map_err(|error| Error::download(id, &error))?.model(owner, name);
-        Ok(Self { id: id.to_owned(), repository, progress: Reporter(Arc::new(progress)) })
+        Ok(Self { id: id.to_owned(), repository, progress: Reporter(progress) })
     }
 
     /// Looks only in the cache. `None` means that the Hub is known not to have the file.
@@ -44,14 +47,17 @@ impl Hub {
         let id = &self.id;
         match outcome {
             Ok(path) => Ok(Some(path)),
-            Err(HFError::EntryNotFound { .. }) if file != "config.json" => Ok(None),
+            Err(HFError::EntryNotFound { .. }) if !["config.json", "adapter_config.json"].contains(&file) => {
+                Ok(None)
+            }
             Err(
                 HFError::EntryNotFound { .. }
                 | HFError::RepoNotFound { .. }
                 | HFError::AuthRequired { .. }
                 | HFError::Forbidden { .. },
             ) => Err(Error::Download(format!(
-                "{id} is not a folder, nor a model that the Hub will serve; check the name, and set HF_TOKEN if it is gated"
+                "{id} is not a folder, and the Hub will not serve its {file}; check the name, and if it is gated, \
+                 accept its licence at https://huggingface.co/{id} and set HF_TOKEN"
             ))),
             Err(error) => Err(Error::download(&format!("{file} of {id}"), &error)),
         }
@@ -59,7 +65,7 @@ impl Hub {
 }
 
 #[derive(Clone)]
-struct Reporter(Arc<dyn Fn(u64, u64) + Send + Sync>);
+struct Reporter(Progress);
 
 impl ProgressHandler for Reporter {
     fn on_progress(&self, event: &ProgressEvent) {

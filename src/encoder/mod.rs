@@ -1,4 +1,4 @@
-//! Texts in, vectors out: checkpoints, tokenizers, templates and BERT.
+//! Texts in, vectors out: checkpoints, tokenizers, templates, BERT, Llama and Mistral.
 //!
 //! ```
 //! use relata::encoder::{Checkpoint, Encoder, Pooling};
@@ -12,13 +12,24 @@
 //! # Ok::<(), relata::Error>(())
 //! ```
 
+mod adapter;
+mod architecture;
 mod batch;
 mod bert;
 mod bert_config;
+mod builder;
 mod checkpoint;
+mod config;
+mod decoder;
+mod decoder_config;
+mod files;
 mod hub;
+mod preset;
+mod save;
+mod stack;
 mod template;
 mod tokenizer;
+mod trained;
 mod weights;
 
 use std::cell::RefCell;
@@ -26,18 +37,22 @@ use std::ops::Range;
 use std::rc::Rc;
 
 pub use checkpoint::Checkpoint;
+pub use config::{Attention, EncoderConfig, Pooling};
+pub use stack::NamedTensor;
 pub use template::Template;
-pub use tokenizer::{Pooling, Tokenizer};
+pub use tokenizer::Tokenizer;
 
 use crate::engine::{DType, Device, Feed, Parameters, Replay, Tape, Tensor, Var};
 use crate::{Error, Result};
+use architecture::Architecture;
 use batch::Batch;
-use bert::Bert;
+use builder::Builder;
+use trained::Trained;
 
 /// The model that commands use unless told otherwise.
 pub const DEFAULT_MODEL: &str = "google-bert/bert-base-uncased";
 
-/// How many learned embeddings, beyond its vocabulary, an encoder has for templates to use.
+/// How many learned embeddings, beyond its vocabulary, BERT has for templates to use.
 pub const SOFT_PROMPTS: usize = 64;
 
 /// Tokens ready for an [`Encoder`], and which of their states make the vector.
@@ -65,6 +80,29 @@ impl Sequence {
     }
 }
 
+fn count_tokens(sequences: &[&Sequence]) -> usize {
+    sequences.iter().map(|sequence| sequence.ids.len()).sum()
+}
+
+/// What differs between architectures.
+trait Model {
+    /// Feeds each token's id and position, or `None` for a filler.
+    fn feed_tokens(&self, feed: &mut Feed, tokens: &[Option<[usize; 2]>], gradient_tokens: usize);
+
+    /// The last states of the tokens that the batch reads.
+    fn states(&self, tape: &Tape, batch: &Batch, dropout: f32) -> Result<Var>;
+
+    /// How many tokens without a gradient may ride in a training batch.
+    fn most_riders(&self) -> usize {
+        usize::MAX
+    }
+
+    fn vectors(&self, tape: &Tape, dropout: f32) -> Result<Var> {
+        let batch = Batch::fed(tape);
+        tape.pool(&self.states(tape, &batch, dropout)?, &batch.offsets)
+    }
+}
+
 /// Up to this many tokens, launching kernels takes a GPU longer than running them.
 const FEW_TOKENS: usize = 128;
 
@@ -75,27 +113,43 @@ pub struct Encoder {
     /// Encodes [`FEW_TOKENS`] as a graph, into the first rows of `few_vectors`.
     few: RefCell<Replay<Step>>,
     few_vectors: Tensor,
-    bert: Rc<Bert>,
+    model: Rc<dyn Model>,
+    trained: Trained,
     tokenizer: Tokenizer,
+    checkpoint: Checkpoint,
+    config: EncoderConfig,
     device: Device,
 }
 
 impl Encoder {
-    /// Loads a checkpoint onto a device.
+    /// Loads a checkpoint onto a device, with its own [config](Checkpoint::config).
     pub fn load(checkpoint: &Checkpoint, device: &Device) -> Result<Self> {
-        let tokenizer = Tokenizer::load(checkpoint)?;
-        let bert = Rc::new(Bert::load(checkpoint, device)?);
-        let few_vectors = Tensor::zeros(device, DType::F32, FEW_TOKENS, bert.config.hidden_size)?;
-        let (model, output) = (bert.clone(), few_vectors.clone());
+        Self::load_as(checkpoint, &checkpoint.config(), device)
+    }
+
+    /// Loads it with another config, such as [the one for training](Checkpoint::training_config).
+    pub fn load_as(checkpoint: &Checkpoint, config: &EncoderConfig, device: &Device) -> Result<Self> {
+        config.validate()?;
+        let (tokenizer, mut builder) =
+            (Tokenizer::load(checkpoint)?, Builder::new(checkpoint.open()?, config, device));
+        let model: Rc<dyn Model> = match &checkpoint.architecture {
+            Architecture::Bert(shape) => Rc::new(bert::Bert::load(shape, &mut builder)?),
+            Architecture::Decoder(shape) => Rc::new(decoder::Decoder::load(shape, &mut builder)?),
+        };
+        let few_vectors = Tensor::zeros(device, DType::F32, FEW_TOKENS, checkpoint.architecture.width())?;
+        let (shared, output) = (model.clone(), few_vectors.clone());
         let step: Step = Box::new(move |tape| {
-            let vectors = model.forward(tape, Batch::fed(tape), 0.0)?.value;
+            let vectors = shared.vectors(tape, 0.0)?.value;
             output.slice(0..vectors.rows()).copy_from(&vectors)
         });
         Ok(Self {
             few: RefCell::new(Replay::inference(device, step)),
             few_vectors,
-            bert,
+            model,
+            trained: builder.trained,
             tokenizer,
+            checkpoint: checkpoint.clone(),
+            config: config.clone(),
             device: device.clone(),
         })
     }
@@ -105,52 +159,84 @@ impl Encoder {
         &self.tokenizer
     }
 
+    /// How it was loaded.
+    pub fn config(&self) -> &EncoderConfig {
+        &self.config
+    }
+
     /// Where the weights are.
     pub fn device(&self) -> &Device {
         &self.device
     }
 
-    /// All the weights.
+    /// The weights that train.
     pub fn parameters(&self) -> &Parameters {
-        &self.bert.parameters
+        &self.trained.parameters
+    }
+
+    /// Their values, as a checkpoint or an adapter has them.
+    pub fn tensors(&self) -> Result<Vec<NamedTensor>> {
+        self.trained.tensors(|parameter| Some(parameter.var.value.clone()))
+    }
+
+    /// Their gradients in the same form, after a backward pass.
+    pub fn gradients(&self) -> Result<Vec<NamedTensor>> {
+        self.trained.tensors(|parameter| parameter.var.gradient())
     }
 
     /// The length of a vector.
     pub fn width(&self) -> usize {
-        self.bert.config.hidden_size
+        self.checkpoint.architecture.width()
     }
 
     /// The longest sequence that the model takes.
     pub fn max_tokens(&self) -> usize {
-        self.bert.config.max_position_embeddings
+        self.checkpoint.architecture.max_tokens()
     }
 
-    /// Overwrites the first soft prompts with `values`, a whole number of vectors.
-    pub fn set_soft_prompts(&mut self, values: &[f32]) -> Result<()> {
-        self.bert.soft_prompts().slice(0..values.len() / self.width()).set_f32(values)
+    /// How many tokens at a time keep the device busy.
+    pub fn batch_tokens(&self) -> usize {
+        self.device.inference_rows(self.width())
+    }
+
+    /// Draws what training starts from: new soft prompts, and a new adapter.
+    pub fn initialize(&mut self, random: &mut impl rand::Rng) -> Result<()> {
+        if self.trained.stacks.is_empty() {
+            return Err(Error::Config(
+                "a decoder trains through an adapter, so lora_rank must be above 0".into(),
+            ));
+        }
+        self.trained.initialize(random)
     }
 
     /// One f32 row a sequence, in order, without dropout or gradient.
     pub fn encode(&self, sequences: &[&Sequence]) -> Result<Tensor> {
         let vectors = Tensor::scratch(&self.device, DType::F32, sequences.len(), self.width())?;
-        let mut done = 0;
-        while done < sequences.len() {
-            let mut tokens = 0;
-            let fitting = sequences[done..].iter().take_while(|sequence| {
-                tokens += sequence.ids.len();
-                tokens <= self.device.inference_rows()
-            });
-            let rows = done..done + fitting.count().max(1);
-            done = rows.end;
+        for rows in self.batches(sequences) {
             vectors.slice(rows.clone()).copy_from(&self.encode_batch(&sequences[rows])?)?;
         }
         Ok(vectors)
     }
 
+    /// Runs of sequences that each fit [`batch_tokens`](Self::batch_tokens), or are a single one.
+    pub fn batches(&self, sequences: &[&Sequence]) -> impl Iterator<Item = Range<usize>> {
+        let mut done = 0;
+        std::iter::from_fn(move || {
+            let (start, mut tokens) = (done, 0);
+            let fitting =
+                sequences.get(start..).filter(|rest| !rest.is_empty())?.iter().take_while(|sequence| {
+                    tokens += sequence.ids.len();
+                    tokens <= self.batch_tokens()
+                });
+            done += fitting.count().max(1);
+            Some(start..done)
+        })
+    }
+
     fn encode_batch(&self, sequences: &[&Sequence]) -> Result<Tensor> {
         let mut feed = Feed::new();
         self.feed(&mut feed, sequences, 0)?;
-        if sequences.iter().map(|sequence| sequence.ids.len()).sum::<usize>() > FEW_TOKENS {
+        if count_tokens(sequences) > FEW_TOKENS {
             return Ok(self.forward(&Tape::inference(&self.device, &feed)?, 0.0)?.value);
         }
         self.few.borrow_mut().run(&feed)?;
@@ -159,21 +245,31 @@ impl Encoder {
 
     /// Packs sequences into a feed for [`forward`](Self::forward). Only the first `learning` get a gradient.
     pub fn feed(&self, feed: &mut Feed, sequences: &[&Sequence], learning: usize) -> Result<()> {
-        let first_position = self.bert.first_position();
+        let known = self.checkpoint.architecture.vocabulary()
+            + if self.checkpoint.is_decoder() { 0 } else { SOFT_PROMPTS };
         let fits = |Sequence { ids, .. }: &Sequence| {
-            ids.len() <= self.max_tokens() && ids.iter().all(|&id| (id as usize) < first_position)
+            ids.len() <= self.max_tokens() && ids.iter().all(|&id| (id as usize) < known)
         };
         if !sequences.iter().copied().all(fits) {
             return Err(Error::Input(
                 "a sequence is too long for this model, or was made for another one".into(),
             ));
         }
-        Batch::feed(feed, &self.device, sequences, learning, first_position);
+        let (learners, riders) = sequences.split_at(learning);
+        let apart = learning > 0 && count_tokens(riders) > self.model.most_riders();
+        if apart {
+            let mut own = Feed::new();
+            Batch::feed(&mut own, &self.device, &*self.model, riders, 0);
+            feed.nest(own);
+        }
+        Batch::feed(feed, &self.device, &*self.model, if apart { learners } else { sequences }, learning);
         Ok(())
     }
 
-    /// The vectors of the sequences that were fed to the tape, one f32 row each.
+    /// The vectors of the sequences that were fed to the tape, one f32 row each. `dropout` is BERT's own.
     pub fn forward(&self, tape: &Tape, dropout: f32) -> Result<Var> {
-        self.bert.forward(tape, Batch::fed(tape), dropout)
+        let riders = tape.nested().map(|tape| self.model.vectors(&tape, 0.0)).transpose()?;
+        let vectors = self.model.vectors(tape, dropout)?;
+        riders.map_or(Ok(vectors.clone()), |riders| tape.append(&vectors, &riders.value))
     }
 }

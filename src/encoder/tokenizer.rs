@@ -7,31 +7,24 @@ use serde_json::Value;
 use tokenizers::models::wordpiece::WordPiece;
 use tokenizers::normalizers::BertNormalizer;
 use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
+use tokenizers::{Encoding, Offsets};
 
-use super::checkpoint::{TokenizerFiles, read_json};
-use super::{Checkpoint, Sequence};
+use super::checkpoint::TokenizerFiles;
+use super::{Checkpoint, Pooling, Sequence};
+use crate::data::read_json;
 use crate::error::InFile;
 use crate::{Error, Result};
-
-/// Which states make a text's vector.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Pooling {
-    /// The mean over every token, `[CLS]` and `[SEP]` included.
-    #[default]
-    Mean,
-    /// The first token's.
-    Cls,
-    /// The last token's.
-    Last,
-}
 
 /// Turns text into token ids. Text is only text: a literal `[MASK]` in it is not the mask token.
 #[derive(Clone)]
 pub struct Tokenizer {
     inner: Arc<tokenizers::Tokenizer>,
-    pub(super) cls: u32,
-    pub(super) sep: u32,
-    pub(super) mask: u32,
+    /// The tokens before every text, and after it.
+    frame: [Vec<u32>; 2],
+    /// Whether a mean leaves out those before it.
+    skips_opening: bool,
+    /// BERT's.
+    pub(super) mask: Option<u32>,
     pub(super) first_soft_prompt: u32,
 }
 
@@ -44,10 +37,9 @@ impl Tokenizer {
             }
         };
         inner.with_padding(None).with_truncation(None).in_file(path)?;
-        inner.set_encode_special_tokens(true);
         let (size, rows) = (
             inner.get_vocab(true).into_values().max().map_or(0, |last| last as usize + 1),
-            checkpoint.config.vocab_size,
+            checkpoint.architecture.vocabulary(),
         );
         if size > rows {
             return Err(Error::file(
@@ -58,35 +50,80 @@ impl Tokenizer {
         let id = |token| {
             inner.token_to_id(token).ok_or_else(|| Error::file(path, format!("there is no {token} token")))
         };
-        Ok(Self {
-            cls: id("[CLS]")?,
-            sep: id("[SEP]")?,
-            mask: id("[MASK]")?,
-            first_soft_prompt: rows as u32,
-            inner: Arc::new(inner),
-        })
+        let encode = |text: &str, framed| inner.encode(text, framed).in_file(path);
+        let frame = match &checkpoint.preset {
+            _ if !checkpoint.is_decoder() => [vec![id("[CLS]")?], vec![id("[SEP]")?]],
+            Some(preset) => {
+                let ids = |pieces: &[String]| {
+                    let encodings: Vec<_> =
+                        pieces.iter().map(|piece| encode(piece, false)).collect::<Result<_>>()?;
+                    Ok::<_, Error>(encodings.iter().flat_map(Encoding::get_ids).copied().collect())
+                };
+                [ids(&preset.opening)?, ids(&preset.closing)?]
+            }
+            None => {
+                let (framed, length) = (encode("a", true)?, encode("a", false)?.len());
+                let opening =
+                    framed.get_special_tokens_mask().iter().take_while(|&&special| special == 1).count();
+                [
+                    framed.get_ids()[..opening].to_vec(),
+                    framed.get_ids().iter().skip(opening + length).copied().collect(),
+                ]
+            }
+        };
+        let mask = (!checkpoint.is_decoder()).then(|| id("[MASK]")).transpose()?;
+        inner.set_encode_special_tokens(true);
+        let skips_opening = checkpoint.preset.is_some();
+        Ok(Self { inner: Arc::new(inner), frame, skips_opening, mask, first_soft_prompt: rows as u32 })
     }
 
-    /// `[CLS] text [SEP]`, with the text cut so that the whole has at most `max_tokens`.
+    /// The text between the model's special tokens, cut so that the whole has at most `max_tokens`.
+    ///
+    /// A mean takes in the special tokens too, except for those that a preset puts first.
     pub fn text(&self, text: &str, pooling: Pooling, max_tokens: usize) -> Result<Sequence> {
         let words = self.words(text)?;
-        let kept = &words[..words.len().min(max_tokens.saturating_sub(2))];
-        let ids = [&[self.cls], kept, &[self.sep]].concat();
+        let kept = &words[..words.len().min(max_tokens.saturating_sub(self.frame_length()))];
+        self.frame(kept, pooling, kept.len() < words.len())
+    }
+
+    /// In learning, no decoder's mean takes in its opening, whose states are the same for every text.
+    pub(super) fn for_learning(&self) -> Self {
+        Self { skips_opening: self.mask.is_none(), ..self.clone() }
+    }
+
+    pub(super) fn frame_length(&self) -> usize {
+        self.frame[0].len() + self.frame[1].len()
+    }
+
+    pub(super) fn frame(&self, words: &[u32], pooling: Pooling, cut: bool) -> Result<Sequence> {
+        let ids = [&self.frame[0], words, &self.frame[1]].concat();
+        let last = ids.len().checked_sub(1).ok_or_else(|| Error::Input("the text has no tokens".into()))?;
         let pooled = match pooling {
+            Pooling::Mean if self.skips_opening => self.frame[0].len().min(last)..ids.len(),
             Pooling::Mean => 0..ids.len(),
             Pooling::Cls => 0..1,
-            Pooling::Last => ids.len() - 1..ids.len(),
+            Pooling::Last => last..ids.len(),
         };
-        Ok(Sequence { ids, pooled, cut: kept.len() < words.len() })
+        Ok(Sequence { ids, pooled, cut })
     }
 
     pub(super) fn words(&self, text: &str) -> Result<Vec<u32>> {
-        let encoding = self
-            .inner
-            .encode_fast(text, false)
-            .map_err(|error| Error::Input(format!("cannot tokenise: {error}")))?;
-        Ok(encoding.get_ids().to_vec())
+        Ok(self.inner.encode_fast(text, false).map_err(cannot_tokenize)?.get_ids().to_vec())
     }
+
+    /// The same, and the bytes of `text` that each token covers.
+    pub(super) fn words_with_offsets(&self, text: &str) -> Result<(Vec<u32>, Vec<Offsets>)> {
+        let encoding = self.inner.encode(text, false).map_err(cannot_tokenize)?;
+        Ok((encoding.get_ids().to_vec(), encoding.get_offsets().to_vec()))
+    }
+
+    pub(super) fn to_json(&self) -> Value {
+        serde_json::json!(*self.inner)
+    }
+}
+
+fn cannot_tokenize(error: tokenizers::Error) -> Error {
+    Error::Input(format!("cannot tokenise: {error}"))
 }
 
 /// What transformers' `BertTokenizer` makes of a bare vocabulary.

@@ -1,81 +1,159 @@
-//! Tensors from safetensors files, as f32.
+//! Tensors from safetensors files, with adapters merged in.
 
-use std::collections::HashMap;
-use std::path::Path;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use bytemuck::Pod;
+use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
 use memmap2::Mmap;
+use rand::rngs::ChaCha8Rng;
+use rand::{RngExt, SeedableRng};
+use rayon::prelude::*;
 use safetensors::tensor::TensorInfo;
 use safetensors::{Dtype, SafeTensors};
 
-use super::Checkpoint;
-use crate::engine::{Initial, map_file};
+use super::adapter::Update;
+use crate::engine::map_file;
 use crate::{Error, Result};
 
-pub struct Weights<'a> {
-    model: &'a str,
-    /// Each file's path and contents, and where its data starts.
-    files: Vec<(&'a Path, Mmap, usize)>,
-    /// By canonical name: the file that holds it, and where.
-    tensors: HashMap<String, (usize, TensorInfo)>,
+/// A type that weights are read as.
+pub trait Float: Pod + Send + Sync {
+    const STORED: Dtype;
+    fn narrow(to: &mut [Self], from: &[f32]);
 }
 
-impl<'a> Weights<'a> {
-    pub fn open(checkpoint: &'a Checkpoint) -> Result<Self> {
-        let mut weights = Self { model: checkpoint.name(), files: Vec::new(), tensors: HashMap::new() };
-        for (file, path) in checkpoint.weights.iter().enumerate() {
-            let contents = map_file(path)?;
-            let (header_bytes, header) = SafeTensors::read_metadata(&contents).map_err(|error| {
-                Error::file(path, format!("the checkpoint is truncated or damaged ({error}); fetch it again"))
-            })?;
+impl Float for f32 {
+    const STORED: Dtype = Dtype::F32;
+    fn narrow(to: &mut [Self], from: &[f32]) {
+        to.copy_from_slice(from);
+    }
+}
+
+impl Float for bf16 {
+    const STORED: Dtype = Dtype::BF16;
+    fn narrow(to: &mut [Self], from: &[f32]) {
+        to.convert_from_f32_slice(from);
+    }
+}
+
+/// One tensor of a mapped file.
+#[derive(Clone)]
+pub struct Stored {
+    pub name: String,
+    /// The file's path and contents, and where its data starts.
+    file: Arc<(PathBuf, Mmap, usize)>,
+    info: TensorInfo,
+}
+
+impl Stored {
+    /// The tensors of a file, in the order of their names.
+    pub fn all(path: &Path) -> Result<Vec<Self>> {
+        let contents = map_file(path)?;
+        let (header_bytes, header) = SafeTensors::read_metadata(&contents).map_err(|error| {
+            Error::file(path, format!("the checkpoint is truncated or damaged ({error}); fetch it again"))
+        })?;
+        let file = Arc::new((path.to_owned(), contents, size_of::<u64>() + header_bytes));
+        let tensors: BTreeMap<_, _> = header.tensors().into_iter().collect();
+        Ok(tensors
+            .into_iter()
+            .map(|(name, info)| Self { name, file: file.clone(), info: info.clone() })
+            .collect())
+    }
+
+    pub fn shape(&self) -> &[usize] {
+        &self.info.shape
+    }
+
+    pub fn is_float(&self) -> bool {
+        matches!(self.info.dtype, Dtype::F32 | Dtype::F16 | Dtype::BF16)
+    }
+
+    pub fn refuse(&self, message: impl std::fmt::Display) -> Error {
+        Error::file(&self.file.0, format!("{} {message}", self.name))
+    }
+
+    /// The file's own memory if it has this type and nothing to add. Otherwise only a few rows at a time are f32.
+    pub fn values<T: Float>(&self, updates: &[Update]) -> Result<Cow<'_, [T]>> {
+        const BAND: usize = 64;
+        let ((_, contents, start), TensorInfo { dtype, shape, data_offsets }) = (&*self.file, &self.info);
+        let bytes = &contents[start + data_offsets.0..start + data_offsets.1];
+        if !self.is_float() {
+            return Err(self.refuse(format!("is stored as {dtype}; relata reads F32, F16 and BF16")));
+        }
+        if let (true, Ok(values)) =
+            (*dtype == T::STORED && updates.is_empty(), bytemuck::try_cast_slice(bytes))
+        {
+            return Ok(Cow::Borrowed(values));
+        }
+        let updates: Vec<_> = updates.iter().map(Update::load).collect::<Result<_>>()?;
+        let (mut values, band) =
+            (vec![T::zeroed(); shape.iter().product()], BAND * shape.last().map_or(1, |&cols| cols.max(1)));
+        let bands = values.par_chunks_mut(band).zip(bytes.par_chunks(band * dtype.bitsize() / 8));
+        bands.enumerate().for_each(|(index, (values, bytes))| {
+            let mut wide = match dtype {
+                Dtype::F16 => bytemuck::pod_collect_to_vec::<_, f16>(bytes).to_f32_vec(),
+                Dtype::BF16 => bytemuck::pod_collect_to_vec::<_, bf16>(bytes).to_f32_vec(),
+                _ => bytemuck::pod_collect_to_vec(bytes),
+            };
+            updates.iter().for_each(|update| update.apply(&mut wide, BAND * index));
+            T::narrow(values, &wide);
+        });
+        Ok(Cow::Owned(values))
+    }
+}
+
+/// A model's tensors by canonical name, each with what adapters add to it.
+pub struct Weights {
+    model: String,
+    pub tensors: HashMap<String, (Stored, Vec<Update>)>,
+    /// For a model with no files: the values that every matrix repeats.
+    noise: Vec<f32>,
+}
+
+impl Weights {
+    pub fn open(model: &str, files: &[PathBuf]) -> Result<Self> {
+        let mut weights = Self { model: model.into(), tensors: HashMap::new(), noise: Vec::new() };
+        for path in files {
             weights.tensors.extend(
-                header.tensors().into_iter().map(|(name, info)| (canonical(&name), (file, info.clone()))),
+                Stored::all(path)?.into_iter().map(|stored| (canonical(&stored.name), (stored, Vec::new()))),
             );
-            weights.files.push((path, contents, size_of::<u64>() + header_bytes));
         }
         Ok(weights)
     }
 
-    pub fn matrix(&self, name: &str, rows: usize, cols: usize) -> Result<Initial> {
-        Ok(Initial { cols, values: self.values(name, &[rows, cols])? })
+    pub fn random() -> Self {
+        let mut random = ChaCha8Rng::seed_from_u64(0);
+        let noise = (0..1_000_003).map(|_| random.random_range(-0.035..0.035)).collect();
+        Self { model: String::new(), tensors: HashMap::new(), noise }
     }
 
-    pub fn vector(&self, name: &str, length: usize) -> Result<Initial> {
-        Ok(Initial { cols: length, values: self.values(name, &[length])? })
-    }
-
-    fn values(&self, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
-        let (file, info) = self
+    pub fn values<T: Float>(&self, name: &str, shape: &[usize]) -> Result<Cow<'_, [T]>> {
+        if !self.noise.is_empty() {
+            let is_scale = name.to_lowercase().ends_with("norm.weight");
+            let (mut values, period) =
+                (vec![T::zeroed(); shape.iter().product()], if is_scale { &[1.0] } else { &self.noise[..] });
+            values.par_chunks_mut(period.len()).for_each(|values| T::narrow(values, &period[..values.len()]));
+            return Ok(Cow::Owned(values));
+        }
+        let (stored, updates) = self
             .tensors
             .get(name)
             .ok_or_else(|| Error::Model(format!("{} lacks the tensor {name}", self.model)))?;
-        let (path, contents, start) = &self.files[*file];
-        if info.shape != shape {
-            return Err(Error::file(
-                path,
-                format!("{name} has shape {:?}, but config.json implies {shape:?}", info.shape),
-            ));
+        if stored.shape() != shape {
+            return Err(
+                stored.refuse(format!("has shape {:?}, but config.json implies {shape:?}", stored.shape()))
+            );
         }
-        let bytes = &contents[start + info.data_offsets.0..start + info.data_offsets.1];
-        Ok(match info.dtype {
-            Dtype::F32 => bytes.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect(),
-            Dtype::F16 => {
-                bytes.as_chunks().0.iter().map(|&bytes| f16::from_le_bytes(bytes).to_f32()).collect()
-            }
-            Dtype::BF16 => {
-                bytes.as_chunks().0.iter().map(|&bytes| bf16::from_le_bytes(bytes).to_f32()).collect()
-            }
-            other => {
-                return Err(Error::file(
-                    path,
-                    format!("{name} is stored as {other}; relata reads F32, F16 and BF16"),
-                ));
-            }
-        })
+        stored.values(updates)
     }
 }
 
-/// Checkpoints with a task's head put `bert.` first, and the original ones keep TensorFlow's names for norms.
-fn canonical(name: &str) -> String {
-    name.strip_prefix("bert.").unwrap_or(name).replace(".gamma", ".weight").replace(".beta", ".bias")
+/// peft and task heads each wrap a model in a prefix, and the first BERTs keep TensorFlow's names for norms.
+pub fn canonical(name: &str) -> String {
+    let bare =
+        name.trim_start_matches("base_model.").trim_start_matches("model.").trim_start_matches("bert.");
+    bare.replace(".gamma", ".weight").replace(".beta", ".bias")
 }

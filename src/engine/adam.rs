@@ -59,17 +59,18 @@ impl Adam {
     /// [`Tape::backward_means`] and then [`step`](Self::step), with the same result. On a GPU, each group of
     /// weights is updated beside the rest of the backward pass: one is bound by memory, the other by arithmetic.
     pub fn minimize(&self, tape: &Tape, terms: &[(f32, Var)], total: &Tensor) -> Result<()> {
-        let Some(gpu) = tape.device().gpu().filter(|_| !tape.device().is_profiling()) else {
+        let device = tape.device();
+        if !device.is_gpu() || device.is_profiling() {
             return tape.backward_means(terms, total).and_then(|()| self.step(tape));
-        };
+        }
         let mut waiting: Vec<_> = self.states.iter().collect();
         tape.seed_means(terms, total)?;
         let unwound = tape.unwind(|| {
             waiting
                 .extract_if(.., |state| state.is_free())
-                .try_for_each(|state| gpu.streams()?.aside(|| step_all(tape, [state])))
+                .try_for_each(|state| device.aside(|| step_all(tape, [state])))
         });
-        gpu.streams()?.rejoin().and(unwound)?;
+        device.rejoin().and(unwound)?;
         step_all(tape, waiting)
     }
 }

@@ -19,7 +19,8 @@ pub enum DeviceChoice {
     /// The first GPU if the machine has one, otherwise the CPU. A GPU that cannot be used is an error.
     #[default]
     Auto,
-    /// The CPU, on `RAYON_NUM_THREADS` threads or all of them. Dense layers multiply in bf16 where that is faster.
+    /// The CPU, on `RAYON_NUM_THREADS` threads or all of them. Frozen weights are kept in bf16, and dense layers
+    /// multiply in it where that is faster.
     Cpu,
     /// The CPU, in f32 throughout: the reference.
     CpuF32,
@@ -50,6 +51,7 @@ impl FromStr for DeviceChoice {
 pub struct Device {
     gpu: Option<Rc<Gpu>>,
     pub(super) bf16_products: Option<Bf16Products>,
+    frozen_type: DType,
     pub(super) profiler: Rc<RefCell<Profiler>>,
     pub(super) eager_pool: Rc<Pool>,
     /// Graphs remember addresses, so they get memory that no tensor outside a step can hold.
@@ -61,14 +63,20 @@ impl Device {
     pub fn open(choice: DeviceChoice) -> Result<Self> {
         let ordinal = match choice {
             DeviceChoice::CpuF32 => return Ok(Self::cpu()),
-            DeviceChoice::Cpu => return Ok(Self { bf16_products: Bf16Products::detect(), ..Self::cpu() }),
+            DeviceChoice::Cpu => {
+                return Ok(Self {
+                    bf16_products: Bf16Products::detect(),
+                    frozen_type: DType::Bf16,
+                    ..Self::cpu()
+                });
+            }
             DeviceChoice::Auto if Driver::find()?.is_none_or(|driver| driver.gpus.is_empty()) => {
                 return Self::open(DeviceChoice::Cpu);
             }
             DeviceChoice::Auto => 0,
             DeviceChoice::Cuda(ordinal) => ordinal,
         };
-        Ok(Self { gpu: Some(Rc::new(Gpu::open(ordinal)?)), ..Self::cpu() })
+        Ok(Self { gpu: Some(Rc::new(Gpu::open(ordinal)?)), frozen_type: DType::Bf16, ..Self::cpu() })
     }
 
     /// The CPU, in f32 throughout.
@@ -76,6 +84,7 @@ impl Device {
         Self {
             gpu: None,
             bf16_products: None,
+            frozen_type: DType::F32,
             profiler: Rc::default(),
             eager_pool: Rc::default(),
             graph_pool: Rc::default(),
@@ -97,9 +106,26 @@ impl Device {
         if self.is_gpu() { rows.next_multiple_of(128) } else { rows }
     }
 
-    /// How many rows at a time keep this device busy in inference.
-    pub fn inference_rows(&self) -> usize {
-        if self.is_gpu() { 16_384 } else { 2_048 }
+    /// The type that frozen matrices are kept in.
+    pub fn frozen_type(&self) -> DType {
+        self.frozen_type
+    }
+
+    /// How many rows of this width at a time keep this device busy in inference.
+    pub fn inference_rows(&self, width: usize) -> usize {
+        if self.is_gpu() { self.bucket((16_384 * 768 / width).min(16_384)) } else { 2_048 }
+    }
+
+    /// The bytes that a model could have: what is free on a GPU, and on the CPU all that the process may use.
+    pub fn memory(&self) -> Result<usize> {
+        if let Some(gpu) = self.gpu() {
+            return gpu.free_memory();
+        }
+        let mut system = sysinfo::System::new()
+            .map_err(|error| Error::Model(format!("cannot measure memory: {error}")))?;
+        system.refresh_memory();
+        let memory = system.cgroup_limits().map_or(system.total_memory(), |limits| limits.total_memory);
+        Ok((memory + system.total_swap()) as usize)
     }
 
     /// The smallest attention head that this device runs and that holds `size` values.
@@ -132,6 +158,18 @@ impl Device {
     /// Frees the memory that finished tapes left for reuse.
     pub fn release_scratch(&self) {
         self.eager_pool.clear();
+    }
+
+    /// On a GPU, queues `work` beside what comes before the next [`rejoin`](Self::rejoin).
+    pub(super) fn aside(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        match self.gpu() {
+            Some(gpu) => gpu.streams()?.aside(work),
+            None => work(),
+        }
+    }
+
+    pub(super) fn rejoin(&self) -> Result<()> {
+        self.gpu().map_or(Ok(()), |gpu| gpu.streams()?.rejoin())
     }
 
     pub(super) fn gpu(&self) -> Option<&Rc<Gpu>> {

@@ -32,6 +32,11 @@ impl Tape {
 }
 
 impl Dropout {
+    /// What makes up for [`Mask::zero_by_pairs`], whose probability has 16 bits.
+    pub fn pair_scale(&self) -> f32 {
+        65_536.0 / (65_536 - (self.threshold >> 16)) as f32
+    }
+
     pub fn mask(&self) -> Mask {
         let seed = self.seed.as_ref().map_or(0, |seed| seed.read_as::<u32>()[0]);
         let range = 2f32.powi(32);
@@ -60,14 +65,36 @@ impl Mask {
     /// Zeroes the dropped values of a row and scales up the others.
     #[inline(always)]
     pub fn apply(self, row: usize, values: &mut [f32]) {
-        if self.threshold == 0 {
+        if self.keeps_all() {
             return;
         }
-        let key = mix(self.key.wrapping_add((row as u32).wrapping_mul(GOLDEN)));
+        let key = self.row_key(row);
         for (column, value) in values.iter_mut().enumerate() {
             let keep = mix(key ^ (column as u32).wrapping_mul(GOLDEN)) >= self.threshold;
             *value *= if keep { self.scale } else { 0.0 };
         }
+    }
+
+    /// Only zeroes, and at half the cost: one hash decides two neighbours, by its two halves.
+    #[inline(always)]
+    pub fn zero_by_pairs(self, row: usize, values: &mut [f32]) {
+        if self.keeps_all() {
+            return;
+        }
+        let (key, least) = (self.row_key(row), self.threshold & 0xffff_0000);
+        for (value, column) in values.iter_mut().zip(0u32..) {
+            let hash = mix(key ^ (column / 2).wrapping_mul(GOLDEN));
+            *value = if hash << (16 - 16 * (column % 2)) >= least { *value } else { 0.0 };
+        }
+    }
+
+    pub fn keeps_all(self) -> bool {
+        self.threshold == 0
+    }
+
+    #[inline(always)]
+    fn row_key(self, row: usize) -> u32 {
+        mix(self.key.wrapping_add((row as u32).wrapping_mul(GOLDEN)))
     }
 }
 
@@ -84,20 +111,26 @@ mod tests {
     use super::*;
     use crate::engine::Device;
 
-    fn masks(seed: u32) -> [Vec<f32>; 2] {
+    fn masks(seed: u32, by_pairs: bool) -> [Vec<f32>; 2] {
         let mut feed = Feed::new();
         feed.dropout_seed(seed);
         let tape = Tape::training(&Device::cpu(), &feed).unwrap();
         [(); 2].map(|()| {
-            let (mask, mut values) = (tape.dropout(0.1).mask(), vec![1.0; 256 * 768]);
-            values.chunks_mut(768).enumerate().for_each(|(row, values)| mask.apply(row, values));
+            let dropout = tape.dropout(0.1);
+            let mut values = vec![if by_pairs { dropout.pair_scale() } else { 1.0 }; 256 * 768];
+            let apply = if by_pairs { Mask::zero_by_pairs } else { Mask::apply };
+            values.chunks_mut(768).enumerate().for_each(|(row, values)| apply(dropout.mask(), row, values));
             values
         })
     }
 
     #[test]
     fn masks_keep_the_mean_and_are_independent() {
-        let ([first, other_site], [other_seed, _]) = (masks(1), masks(2));
+        [false, true].into_iter().for_each(check_masks);
+    }
+
+    fn check_masks(by_pairs: bool) {
+        let ([first, other_site], [other_seed, _]) = (masks(1, by_pairs), masks(2, by_pairs));
         let mean = first.iter().map(|&x| f64::from(x)).sum::<f64>() / first.len() as f64;
         assert!((mean - 1.0).abs() < 0.003, "{mean}");
         for other in [&other_site[..], &other_seed[..], &first[1..], &first[768..]] {

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+pub(super) const NESTED: &str = "nested feed";
+
 /// Named integer arrays, and named sizes, for one run of a [`Tape`](super::Tape).
 ///
 /// Two feeds with the same names, lengths and sizes can replay the same CUDA graph.
@@ -15,6 +17,7 @@ pub struct Feed {
 pub(super) struct Layout {
     pub arrays: Vec<(&'static str, Range<usize>)>,
     pub sizes: Vec<(&'static str, usize)>,
+    pub nested: Option<Box<Layout>>,
 }
 
 impl Feed {
@@ -31,6 +34,12 @@ impl Feed {
         self.layout.arrays.push((name, start..self.words.len()));
         // Each array starts on 16 bytes, for vector loads.
         self.words.resize(self.words.len().next_multiple_of(4), 0);
+    }
+
+    /// Adds a whole feed, for a part of the step that needs no gradient: see [`nested`](super::Tape::nested).
+    pub fn nest(&mut self, feed: Self) {
+        self.array(NESTED, feed.words);
+        self.layout.nested = Some(Box::new(feed.layout));
     }
 
     /// Adds a number that shapes depend on, which the tape returns from [`size`](super::Tape::size).

@@ -3,10 +3,12 @@
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::fs::File;
+use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
 use memmap2::{Mmap, MmapMut};
+use range_alloc::RangeAllocator;
 
 use super::Device;
 use super::cuda::Allocation;
@@ -34,43 +36,94 @@ impl Memory {
     }
 }
 
-/// Idle memory by size. Repeating a sequence of requests never allocates the second time.
+/// Idle memory. Repeating a sequence of requests never allocates the second time.
 #[derive(Default)]
-pub(super) struct Pool(RefCell<HashMap<usize, Vec<Rc<Memory>>>>);
+pub(super) struct Pool {
+    by_size: RefCell<HashMap<usize, Vec<Rc<Memory>>>>,
+    /// A GPU's large buffers are cut from the first of these that has room, so that steps of every shape share them.
+    arenas: RefCell<Vec<Rc<Arena>>>,
+}
+
+struct Arena {
+    memory: Rc<Memory>,
+    free: RefCell<RangeAllocator<usize>>,
+}
 
 impl Pool {
     pub fn clear(&self) {
-        self.0.take();
+        self.by_size.take();
+        self.arenas.take();
+    }
+
+    fn cut(&self, device: &Device, bytes: usize) -> Result<(Rc<Arena>, Range<usize>)> {
+        let (bytes, mut arenas) = (bytes.next_multiple_of(256), self.arenas.borrow_mut());
+        loop {
+            let room = |arena: &Rc<Arena>| {
+                Some((arena.clone(), arena.free.borrow_mut().allocate_range(bytes).ok()?))
+            };
+            if let Some(found) = arenas.iter().find_map(room) {
+                return Ok(found);
+            }
+            let size = (8 * bytes).min(256 << 20).max(bytes);
+            let memory = Rc::new(Memory::new(device, size)?);
+            arenas.push(Rc::new(Arena { memory, free: RangeAllocator::new(0..size).into() }));
+        }
     }
 }
 
 /// Memory that goes back to its pool, if it has one, when the last tensor on it is dropped.
 pub(super) struct Buffer {
     pub memory: Rc<Memory>,
+    /// Where in that memory it starts; 0 on the CPU.
+    pub offset: usize,
     pub device: Device,
-    loan: Option<(Rc<Pool>, usize)>,
+    loan: Loan,
+}
+
+enum Loan {
+    None,
+    Whole(Rc<Pool>, usize),
+    Cut(Rc<Arena>, Range<usize>),
 }
 
 impl Buffer {
     pub fn owned(device: &Device, bytes: usize) -> Result<Self> {
-        Ok(Self { memory: Rc::new(Memory::new(device, bytes)?), device: device.clone(), loan: None })
+        Ok(Self {
+            memory: Rc::new(Memory::new(device, bytes)?),
+            offset: 0,
+            device: device.clone(),
+            loan: Loan::None,
+        })
     }
 
     pub fn borrowed(device: &Device, pool: &Rc<Pool>, bytes: usize) -> Result<Self> {
+        let device = device.clone();
+        if device.is_gpu() && bytes > 128 << 10 {
+            let (arena, range) = pool.cut(&device, bytes)?;
+            return Ok(Self {
+                memory: arena.memory.clone(),
+                offset: range.start,
+                device,
+                loan: Loan::Cut(arena, range),
+            });
+        }
         // Powers of two let nearby shapes share memory. Small GPU buffers stay exact, so that a
         // memory checker sees an overrun in a test.
-        let exact = device.is_gpu() && bytes <= 128 << 10;
-        let size = if exact { bytes } else { bytes.next_power_of_two() };
-        let idle = pool.0.borrow_mut().get_mut(&size).and_then(Vec::pop);
-        let memory = idle.map_or_else(|| Memory::new(device, size).map(Rc::new), Ok)?;
-        Ok(Self { memory, device: device.clone(), loan: Some((pool.clone(), size)) })
+        let size = if device.is_gpu() { bytes } else { bytes.next_power_of_two() };
+        let idle = pool.by_size.borrow_mut().get_mut(&size).and_then(Vec::pop);
+        let memory = idle.map_or_else(|| Memory::new(&device, size).map(Rc::new), Ok)?;
+        Ok(Self { memory, offset: 0, device, loan: Loan::Whole(pool.clone(), size) })
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if let Some((pool, size)) = &self.loan {
-            pool.0.borrow_mut().entry(*size).or_default().push(self.memory.clone());
+        match &self.loan {
+            Loan::None => {}
+            Loan::Whole(pool, size) => {
+                pool.by_size.borrow_mut().entry(*size).or_default().push(self.memory.clone())
+            }
+            Loan::Cut(arena, range) => arena.free.borrow_mut().free_range(range.clone()),
         }
     }
 }

@@ -34,11 +34,12 @@ mod tensor;
 mod var;
 
 pub use adam::Adam;
+pub(crate) use cpu::{Matrix, Start};
 pub use cuda::{Build, Driver, GpuInfo};
 pub use device::{Device, DeviceChoice};
 pub use feed::Feed;
 pub(crate) use memory::map_file;
-pub use ops::{Contrast, Lookup, Norm};
+pub use ops::{Contrast, Dense, Heads, Lookup, Lora, Norm, Rotary};
 pub use parameter::{Initial, Parameter, Parameters, Snapshot};
 pub use profile::Profile;
 pub use replay::Replay;

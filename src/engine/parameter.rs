@@ -1,4 +1,6 @@
-//! Trainable weights: f32 masters, with bf16 copies on a GPU for the products to read.
+//! Weights. Those that train are f32 masters, with bf16 copies on a GPU for the products to read.
+
+use std::ops::Range;
 
 use super::ops::round_into;
 use super::{DType, Device, Tensor, Var};
@@ -22,23 +24,43 @@ impl Initial {
     }
 }
 
-/// One trainable matrix. A bias is a single row.
+/// One matrix of weights. A bias is a single row.
 #[derive(Clone)]
 pub struct Parameter {
-    /// The f32 master and its gradient.
+    /// The f32 master and its gradient, or frozen weights. Of a table, it has the rows that train.
     pub var: Var,
     rounded: Option<Tensor>,
-    /// For a table, a flag a row: whether a gradient has reached it since the optimiser began.
-    pub(super) touched: Option<Tensor>,
+    pub(super) table: Option<Table>,
+}
+
+#[derive(Clone)]
+pub(super) struct Table {
+    pub whole: Tensor,
+    pub first_trained: usize,
+    /// A flag for each row that trains: whether a gradient has reached it since the optimiser began.
+    pub touched: Tensor,
 }
 
 impl Parameter {
-    /// The weights in the type of the activations that they multiply.
-    pub(super) fn operand(&self, dtype: DType) -> Tensor {
-        match dtype {
-            DType::Bf16 => self.rounded.clone().expect("tables and CPU weights have no bf16 copy"),
-            _ => self.var.value.clone(),
+    /// Weights that get no gradient and have no optimiser state. A dense layer's may be bf16 on either device.
+    pub fn frozen(weights: Tensor) -> Result<Self> {
+        let mut rounded = None;
+        if weights.dtype() == DType::F32 && weights.device().is_gpu() {
+            let copy = Tensor::zeros(weights.device(), DType::Bf16, weights.rows(), weights.cols())?;
+            round_into(rounded.insert(copy), &weights)?;
         }
+        Ok(Self { var: Var::constant(weights), rounded, table: None })
+    }
+
+    /// Overwrites the values of `var`.
+    pub fn set(&self, values: &[f32]) -> Result<()> {
+        self.var.value.set_f32(values)?;
+        self.rounded.as_ref().map_or(Ok(()), |rounded| rounded.set_f32(values))
+    }
+
+    /// The weights as they multiply activations of this type.
+    pub(super) fn operand(&self, dtype: DType) -> Tensor {
+        self.rounded.as_ref().filter(|_| dtype == DType::Bf16).unwrap_or(&self.var.value).clone()
     }
 }
 
@@ -57,7 +79,7 @@ impl Group {
     }
 }
 
-/// All the weights of a model.
+/// All the weights of a model that train.
 pub struct Parameters {
     device: Device,
     pub(super) groups: Vec<Group>,
@@ -86,7 +108,7 @@ impl Parameters {
             var.value.set_f32(&initial.values)?;
             group
                 .members
-                .push((offset, Parameter { var, rounded: group.rounded.as_ref().map(view), touched: None }));
+                .push((offset, Parameter { var, rounded: group.rounded.as_ref().map(view), table: None }));
             offset += padded(initial);
         }
         group.round()?;
@@ -95,12 +117,20 @@ impl Parameters {
         Ok(members)
     }
 
-    /// Adds a table for [`Tape::embed`](super::Tape::embed). Adam skips the rows that were never looked up.
-    pub fn add_table(&mut self, initial: &Initial) -> Result<Parameter> {
-        let values = Tensor::from_f32(&self.device, initial.rows(), initial.cols, &initial.values)?;
-        let touched = Some(Tensor::zeros(&self.device, DType::I32, initial.rows(), 1)?);
-        let table = Parameter { var: Var::leaf(values.clone()), rounded: None, touched: touched.clone() };
-        self.groups.push(Group { values, rounded: None, touched, members: vec![(0, table.clone())] });
+    /// Adds a table for [`Tape::embed`](super::Tape::embed), of which only the rows `trained` get a gradient.
+    /// Adam skips those that were never looked up.
+    pub fn add_table(&mut self, initial: &Initial, trained: Range<usize>) -> Result<Parameter> {
+        let whole = Tensor::from_f32(&self.device, initial.rows(), initial.cols, &initial.values)?;
+        let (values, touched) =
+            (whole.slice(trained.clone()), Tensor::zeros(&self.device, DType::I32, trained.len(), 1)?);
+        let table = Some(Table { whole, first_trained: trained.start, touched: touched.clone() });
+        let table = Parameter { var: Var::leaf(values.clone()), rounded: None, table };
+        self.groups.push(Group {
+            values,
+            rounded: None,
+            touched: Some(touched),
+            members: vec![(0, table.clone())],
+        });
         Ok(table)
     }
 

@@ -3,11 +3,11 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::feed::Layout;
+use super::feed::{Layout, NESTED};
 use super::memory::Pool;
 use super::ops::{add_into, add_mean};
 use super::profile::Pass;
-use super::var::Slot;
+use super::var::{Sink, Slot};
 use super::{DType, Device, Feed, Tensor, Var};
 use crate::Result;
 
@@ -78,13 +78,19 @@ impl Tape {
         self.optional_input(name).unwrap_or_else(|| panic!("no array {name:?} was fed"))
     }
 
+    /// An inference tape on the feed that was [nested](Feed::nest) in this one's, if any was.
+    pub fn nested(&self) -> Option<Self> {
+        let layout = self.layout.nested.as_deref()?;
+        Some(Self::new(&self.pool, layout, self.input(NESTED), false))
+    }
+
     /// The fed size with this name.
     pub fn size(&self, name: &str) -> usize {
         let found = self.layout.sizes.iter().find(|(known, _)| *known == name);
         found.unwrap_or_else(|| panic!("no size {name:?} was fed")).1
     }
 
-    /// Back-propagates `gradient`, the gradient of an op's `output`, to the leaves.
+    /// Back-propagates `gradient`, the gradient of an op's `output`, to the leaves. It may overwrite `gradient`.
     pub fn backward(&self, output: &Var, gradient: &Tensor) -> Result<()> {
         let slot = output.slot.as_ref().expect("the output of an op on a training tape");
         assert_eq!(
@@ -184,22 +190,29 @@ impl Tape {
     }
 
     /// The gradient of `var` so far, and whether it holds anything: for ops that can add in place.
-    pub(super) fn accumulator(&self, var: &Var) -> Result<(Tensor, bool)> {
-        if let Some(sum) = var.gradient() {
-            return Ok((sum, true));
+    pub(super) fn accumulator(&self, var: impl Into<Sink>) -> Result<(Tensor, bool)> {
+        let Sink { slot, dtype, rows, cols } = var.into();
+        let slot = slot.unwrap_or_default();
+        if let Some(sum) = &*slot.sum.borrow() {
+            return Ok((sum.clone(), true));
         }
-        let fresh = match var.slot.as_ref().and_then(|slot| slot.home.borrow().clone()) {
-            Some(home) => home,
-            None => self.scratch(var.value.dtype(), var.gradient_rows(), var.value.cols())?,
-        };
-        if let Some(slot) = &var.slot {
-            slot.sum.replace(Some(fresh.clone()));
-        }
+        let fresh = slot.home.borrow().clone().map_or_else(|| self.scratch(dtype, rows, cols), Ok)?;
+        slot.sum.replace(Some(fresh.clone()));
         Ok((fresh, false))
     }
 
+    /// Adds an op's own gradient, with which it has finished, to that of an activation, with no copy if it is the first.
+    pub(super) fn pass_on(&self, Sink { slot, .. }: &Sink, gradient: Tensor) -> Result<()> {
+        let Some(slot) = slot else { return Ok(()) };
+        match &mut *slot.sum.borrow_mut() {
+            Some(sum) => add_into(sum, &gradient)?,
+            empty => *empty = Some(gradient),
+        }
+        Ok(())
+    }
+
     /// The gradient of `var` so far, zero at first: for ops that add to some of its rows.
-    pub(super) fn zeroed_accumulator(&self, var: &Var) -> Result<Tensor> {
+    pub(super) fn zeroed_accumulator(&self, var: impl Into<Sink>) -> Result<Tensor> {
         let (sum, written) = self.accumulator(var)?;
         if !written {
             sum.fill(0.0)?;
@@ -208,7 +221,7 @@ impl Tape {
     }
 
     /// Memory for an op to overwrite with its contribution to the gradient of `var`.
-    pub(super) fn gradient_for(&self, var: &Var) -> Result<Tensor> {
+    pub(super) fn gradient_for(&self, var: impl Into<Sink>) -> Result<Tensor> {
         let (sum, written) = self.accumulator(var)?;
         if !written {
             return Ok(sum);

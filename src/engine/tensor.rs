@@ -14,12 +14,12 @@ use super::Device;
 use super::memory::{Buffer, Memory, Pool};
 use crate::Result;
 
-/// The type of a tensor's elements. The CPU has no `Bf16`.
+/// The type of a tensor's elements. The CPU has `Bf16` only for frozen weights.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum DType {
     /// Weights, gradients of weights, statistics and losses.
     F32,
-    /// Activations on a GPU.
+    /// Activations on a GPU, and frozen weights.
     Bf16,
     /// Indices and labels.
     I32,
@@ -83,7 +83,6 @@ impl Tensor {
     }
 
     fn on(buffer: Buffer, dtype: DType, rows: usize, cols: usize) -> Self {
-        assert!(dtype != DType::Bf16 || buffer.device.is_gpu(), "the CPU computes in f32");
         Self { buffer: Rc::new(buffer), start: 0, rows, cols, dtype }
     }
 
@@ -155,6 +154,7 @@ impl Tensor {
         assert!(value == 0.0 || self.dtype == DType::F32);
         match self.device().gpu() {
             Some(gpu) => gpu.fill(self, value.to_bits())?,
+            None if value == 0.0 => self.write_as::<u8>().fill(0),
             None => self.write().fill(value),
         }
         Ok(())
@@ -175,7 +175,8 @@ impl Tensor {
         Ok(())
     }
 
-    pub(super) fn upload<T: Pod>(&self, values: &[T]) -> Result<()> {
+    /// Overwrites every element with values of its own type.
+    pub(crate) fn upload<T: Pod>(&self, values: &[T]) -> Result<()> {
         assert_eq!((values.len(), size_of::<T>()), (self.count(), self.dtype.size()));
         match self.device().gpu() {
             Some(gpu) => gpu.upload(self, bytemuck::cast_slice(values))?,
@@ -198,7 +199,7 @@ impl Tensor {
     /// The address of the first element on the GPU.
     pub(super) fn address(&self) -> u64 {
         let Memory::Gpu(allocation) = &*self.buffer.memory else { panic!("expected a tensor on a GPU") };
-        allocation.address + (self.start * self.dtype.size()) as u64
+        allocation.address + (self.buffer.offset + self.start * self.dtype.size()) as u64
     }
 
     /// The memory of a tensor on the CPU, and its own bytes in that.

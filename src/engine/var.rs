@@ -3,7 +3,7 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
-use super::Tensor;
+use super::{DType, Tensor};
 
 /// A tensor that may receive a gradient.
 ///
@@ -28,7 +28,44 @@ pub(super) struct Slot {
     pub sum: RefCell<Option<Tensor>>,
 }
 
+/// Where the gradient of a value goes. An op that needs no more of an input keeps this, and not its memory.
+#[derive(Clone)]
+pub(super) struct Sink {
+    pub slot: Option<Rc<Slot>>,
+    pub dtype: DType,
+    pub rows: usize,
+    pub cols: usize,
+}
+
+impl Sink {
+    /// `None` for a constant.
+    pub fn wanted(self) -> Option<Self> {
+        self.slot.is_some().then_some(self)
+    }
+}
+
+impl From<&Var> for Sink {
+    fn from(var: &Var) -> Self {
+        var.sink()
+    }
+}
+
+impl From<&Sink> for Sink {
+    fn from(sink: &Sink) -> Self {
+        sink.clone()
+    }
+}
+
 impl Var {
+    pub(super) fn sink(&self) -> Sink {
+        Sink {
+            slot: self.slot.clone(),
+            dtype: self.value.dtype(),
+            rows: self.gradient_rows(),
+            cols: self.value.cols(),
+        }
+    }
+
     /// A value that gets no gradient.
     pub fn constant(value: Tensor) -> Self {
         Self { value, slot: None }

@@ -1,11 +1,10 @@
 //! SIRUS: few-shot continual relation extraction with clustered relation descriptions.
 
+use rand::SeedableRng;
 use rand::seq::SliceRandom;
-use rand::{RngExt, SeedableRng};
-use rand_distr::StandardNormal;
 
 use super::{Prediction, Random, SirusConfig, SirusLoss, Trainer, classifier, memory};
-use crate::encoder::{Encoder, SOFT_PROMPTS, Sequence};
+use crate::encoder::{Encoder, Sequence};
 use crate::engine::{Adam, Initial, Parameter, Parameters, Tensor};
 use crate::{Error, Result};
 
@@ -30,12 +29,11 @@ pub struct Sirus<'a> {
 }
 
 impl<'a> Sirus<'a> {
-    /// A learner that knows no relation. It draws new soft prompts, and will change the encoder's weights.
+    /// A learner that knows no relation. It [initializes](Encoder::initialize) the encoder, and will change its weights.
     pub fn new(encoder: &'a mut Encoder, config: SirusConfig, seed: u64) -> Result<Self> {
         config.validate()?;
         let (mut random, width) = (Random::seed_from_u64(seed), encoder.width());
-        let prompts: Vec<f32> = (0..SOFT_PROMPTS * width).map(|_| random.sample(StandardNormal)).collect();
-        encoder.set_soft_prompts(&prompts)?;
+        encoder.initialize(&mut random)?;
 
         let (mut own, mut cmi_matrix) = (Parameters::new(encoder.device()), None);
         if config.cmi_matrix {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::data::Family;
-use crate::encoder::{Encoder, Template};
+use crate::encoder::{Encoder, EncoderConfig, Template};
 use crate::{Error, Result};
 
 /// Every hyper-parameter. The default is the paper's for BERT on FewRel.
@@ -15,11 +15,11 @@ pub struct SirusConfig {
     pub batch_size: usize,
     /// Adam's learning rate.
     pub learning_rate: f64,
-    /// The probability of dropout, on states and on attention.
+    /// The probability of dropout, on BERT's states and attention.
     pub dropout: f64,
     /// The longest sequence; the model's own limit also applies.
     pub max_tokens: usize,
-    /// Soft prompts in each of the template's four gaps.
+    /// Soft prompts in each of the four gaps of BERT's template.
     pub prompt_length: usize,
     /// Examples remembered for each relation.
     pub memory_size: usize,
@@ -73,13 +73,17 @@ impl Default for SirusConfig {
 }
 
 impl SirusConfig {
-    /// The paper's values for BERT on a benchmark.
-    pub fn paper(family: Family) -> Self {
-        match family {
-            Family::FewRel => Self::default(),
-            Family::Tacred => {
-                Self { cluster_threshold: 0.3, cmi_weight: 2.0, cmi_temperature: 0.05, ..Self::default() }
-            }
+    /// The paper's values for a benchmark and a kind of model. An adapter learns at ten times the rate of a whole BERT.
+    pub fn paper(family: Family, is_decoder: bool, encoder: &EncoderConfig) -> Self {
+        let base = Self { learning_rate: if encoder.lora_rank > 0 { 1e-4 } else { 1e-5 }, ..Self::default() };
+        let tacred = Self { cluster_threshold: 0.3, cmi_weight: 2.0, cmi_temperature: 0.05, ..base };
+        let decoder =
+            Self { batch_size: 8, dropout: 0.0, prompt_length: 0, alpha: 0.2, triplet_weight: 0.5, ..tacred };
+        match (family, is_decoder) {
+            (Family::FewRel, false) => base,
+            (Family::Tacred, false) => tacred,
+            (Family::FewRel, true) => decoder,
+            (Family::Tacred, true) => Self { cluster_threshold: 0.5, ..decoder },
         }
     }
 
@@ -90,19 +94,9 @@ impl SirusConfig {
 
     /// Names the first value that is out of range.
     pub fn validate(&self) -> Result<()> {
-        let require = |rule: &str, holds: fn(f64) -> bool, values: &[(&str, f64)]| match values
-            .iter()
-            .find(|(_, value)| !value.is_finite() || !holds(*value))
-        {
-            Some((key, value)) => Err(Error::Config(format!("{key} must be {rule}, not {value}"))),
-            None => Ok(()),
-        };
+        let require = Error::require;
         require("at most 10000", |x| x <= 1e4, &[("epochs", self.epochs as f64)])?;
-        require(
-            "at least 0 and below 1",
-            |x| (0.0..1.0).contains(&(x as f32)),
-            &[("dropout", self.dropout)],
-        )?;
+        Error::require_probability("dropout", self.dropout)?;
         require("from 0 to 1", |x| (0.0..=1.0).contains(&x), &[("alpha", self.alpha)])?;
         require(
             "above 0",

@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::PUBLISHED_SEEDS;
+use super::{Overrides, PUBLISHED_SEEDS};
 use crate::data::{Benchmark, Split};
-use crate::encoder::DEFAULT_MODEL;
+use crate::encoder::{Checkpoint, EncoderConfig};
 use crate::method::SirusConfig;
 use crate::{Error, Result};
 
@@ -24,8 +24,9 @@ pub enum Method {
 pub struct ContinualConfig {
     /// How to learn.
     pub method: Method,
-    /// A Hub id or a folder.
-    pub model: String,
+    /// The model, and how it is used.
+    #[serde(flatten)]
+    pub encoder: EncoderConfig,
     /// What accuracy is measured on.
     pub split: Split,
     /// One run each.
@@ -38,15 +39,27 @@ pub struct ContinualConfig {
 }
 
 impl ContinualConfig {
-    /// The published experiment on this benchmark.
-    pub fn paper(benchmark: &Benchmark) -> Self {
+    /// The published experiment on this benchmark with this model, but for `overrides`.
+    pub fn resolve(benchmark: &Benchmark, checkpoint: &Checkpoint, overrides: &Overrides) -> Result<Self> {
+        let encoder = overrides.training_config(checkpoint)?;
+        let mut config = overrides.apply(Self::paper(benchmark, checkpoint.is_decoder(), encoder.clone()))?;
+        config.encoder = encoder;
+        config.validate(benchmark).map(|()| config)
+    }
+
+    /// Finds the mistakes in `overrides` that show before any model is fetched.
+    pub fn check(benchmark: &Benchmark, overrides: &Overrides) -> Result<()> {
+        overrides.apply(Self::paper(benchmark, false, EncoderConfig::default()))?.validate(benchmark)
+    }
+
+    fn paper(benchmark: &Benchmark, is_decoder: bool, encoder: EncoderConfig) -> Self {
         Self {
             method: Method::Sirus,
-            model: DEFAULT_MODEL.into(),
             split: Split::Test,
             seeds: PUBLISHED_SEEDS.into(),
             tasks: benchmark.tasks.len(),
-            sirus: SirusConfig::paper(benchmark.family()),
+            sirus: SirusConfig::paper(benchmark.family(), is_decoder, &encoder),
+            encoder,
         }
     }
 
@@ -59,6 +72,6 @@ impl ContinualConfig {
         if self.seeds.is_empty() || self.seeds.iter().collect::<HashSet<_>>().len() < self.seeds.len() {
             return Err(Error::Config("seeds must list at least one seed, and none twice".into()));
         }
-        self.sirus.validate()
+        self.encoder.validate().and_then(|()| self.sirus.validate())
     }
 }

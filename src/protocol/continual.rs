@@ -70,6 +70,11 @@ impl Continual {
         })
     }
 
+    /// The encoder, as the latest run left it.
+    pub fn encoder(&self) -> &Encoder {
+        &self.encoder
+    }
+
     /// Runs one seed. The result does not depend on what ran before.
     pub fn run(&mut self, seed: u64, mut observe: impl FnMut(Event)) -> Result<Run> {
         let order = task_order(seed, self.tasks.len())[..self.config.tasks].to_vec();

@@ -6,11 +6,12 @@
 //! use relata::data::{Benchmark, Split};
 //! use relata::encoder::{Checkpoint, Encoder};
 //! use relata::engine::{Device, DeviceChoice};
-//! use relata::protocol::{Continual, ContinualConfig};
+//! use relata::protocol::{Continual, ContinualConfig, Overrides};
 //!
 //! let benchmark = Benchmark::read(Path::new("examples/mini/split"), Split::Test)?;
-//! let config = ContinualConfig::paper(&benchmark);
-//! let encoder = Encoder::load(&Checkpoint::find(&config.model, |_, _| {})?, &Device::open(DeviceChoice::Auto)?)?;
+//! let checkpoint = Checkpoint::find("google-bert/bert-base-uncased", |_, _| {})?;
+//! let config = ContinualConfig::resolve(&benchmark, &checkpoint, &Overrides::default())?;
+//! let encoder = Encoder::load_as(&checkpoint, &config.encoder, &Device::open(DeviceChoice::Auto)?)?;
 //! let run = Continual::new(&benchmark, &config, encoder)?.run(100, |_event| {})?;
 //! println!("{:?}", run.accuracy);
 //! # Ok::<(), relata::Error>(())

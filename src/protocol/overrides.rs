@@ -8,6 +8,7 @@ use serde::de::DeserializeOwned;
 use toml::{Table, Value};
 
 use crate::data::Lines;
+use crate::encoder::{Checkpoint, DEFAULT_MODEL, EncoderConfig};
 use crate::error::InFile;
 use crate::{Error, Result};
 
@@ -42,6 +43,11 @@ impl Overrides {
         self.entries.push((String::new(), key.to_owned(), value.into()));
     }
 
+    /// Adds one key, if there is a value for it.
+    pub fn set_some(&mut self, key: &str, value: Option<impl Into<Value>>) {
+        value.into_iter().for_each(|value| self.set(key, value));
+    }
+
     /// Adds `key=value`. The value is TOML or, failing that, a string.
     pub fn parse(&mut self, assignment: &str) -> Result<()> {
         let (key, value) = assignment
@@ -60,6 +66,25 @@ impl Overrides {
             value.clone().try_into().map_err(|error| invalid(origin, key, &error))
         })
         .transpose()
+    }
+
+    /// The model and the adapters that these name.
+    pub fn checkpoint(&self, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Result<Checkpoint> {
+        let model = self.get("model")?.unwrap_or(DEFAULT_MODEL.to_owned());
+        Checkpoint::find_adapted(&model, &self.get::<Vec<_>>("adapters")?.unwrap_or_default(), progress)
+    }
+
+    /// The checkpoint's config for training, with those of these keys that are an encoder's.
+    pub fn training_config(&self, checkpoint: &Checkpoint) -> Result<EncoderConfig> {
+        let defaults = checkpoint.training_config();
+        let keys = Table::try_from(&defaults).map_err(|error| Error::Config(error.to_string()))?;
+        let own = self.entries.iter().filter(|(_, key, _)| keys.contains_key(key)).cloned().collect();
+        // The checkpoint has the full names of folders.
+        Ok(EncoderConfig {
+            model: defaults.model.clone(),
+            adapters: defaults.adapters.clone(),
+            ..Self { entries: own }.apply(defaults)?
+        })
     }
 
     /// `defaults` with these keys changed. An unknown key is an error that names the nearest known one.

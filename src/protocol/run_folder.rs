@@ -8,7 +8,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{ContinualConfig, Results, Run};
-use crate::data::write_atomically;
+use crate::data::write_json;
 use crate::error::InFile;
 use crate::{Error, Result};
 
@@ -57,10 +57,12 @@ impl RunFolder {
     pub fn add(&mut self, run: Run) -> Result<()> {
         let Results { config, data_sha256, runs, .. } = &self.results;
         self.results = Results::new(config, data_sha256.clone(), runs.iter().cloned().chain([run]).collect());
-        write_atomically(
-            &self.path,
-            (serde_json::to_string_pretty(&self.results).in_file(&self.path)? + "\n").as_bytes(),
-        )
+        write_json(&self.path, &self.results)
+    }
+
+    /// The folder for the adapter that a seed trains.
+    pub fn adapter(&self, seed: u64) -> PathBuf {
+        self.path.with_file_name(format!("adapter-{seed}"))
     }
 }
 

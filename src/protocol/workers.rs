@@ -33,7 +33,7 @@ pub struct Experiment<'a> {
 }
 
 impl Experiment<'_> {
-    /// Runs the seeds that `folder` lacks, and saves each as it finishes.
+    /// Runs the seeds that `folder` lacks, and saves each as it finishes, with its adapter if one trains.
     ///
     /// Each entry of `devices` is a worker with its own thread, streams and copy of the model, so a GPU named
     /// twice runs two seeds at once. After an error, the seeds under way finish and no others start.
@@ -53,13 +53,20 @@ impl Experiment<'_> {
         let work = |choice| {
             let device = Device::open(choice)?;
             let mut observer = observer(choice, &device);
-            let mut continual =
-                Continual::new(self.benchmark, self.config, Encoder::load(self.checkpoint, &device)?)?;
+            let mut continual = Continual::new(
+                self.benchmark,
+                self.config,
+                Encoder::load_as(self.checkpoint, &self.config.encoder, &device)?,
+            )?;
             for seed in std::iter::from_fn(|| lock().0.pop()) {
                 observer.started(seed);
                 let run = continual
                     .run(seed, |event| observer.event(event))
                     .map_err(|error| Error::Seed(seed, Box::new(error)))?;
+                if self.config.encoder.lora_rank > 0 {
+                    let adapter = lock().1.adapter(seed);
+                    continual.encoder().save(&adapter)?;
+                }
                 lock().1.add(run.clone())?;
                 observer.finished(&run);
             }

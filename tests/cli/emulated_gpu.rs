@@ -1,6 +1,10 @@
 //! The shipped command on the emulated driver: what a user with a GPU sees, in health and in trouble.
 
+use std::fs::File;
+use std::io::Write;
+
 use assert_cmd::Command;
+use serde_json::json;
 
 use crate::common::assert_close;
 use crate::{Sandbox, embeddings, emulator, fails, succeeds};
@@ -95,4 +99,48 @@ fn doctor_tries_each_gpu() {
         "{report}"
     );
     fails(with_gpu(&sandbox, "doctor").env("EMULATOR_MAJOR", "7"), "1 of 1 GPUs cannot be used");
+}
+
+/// Mistral-7B's shape, as a file of zeros that takes no room on the disk.
+fn write_mistral_7b(sandbox: &Sandbox) {
+    let mut shapes = vec![("embed_tokens".to_owned(), vec![32_000, 4096]), ("norm".into(), vec![4096])];
+    for layer in 0..32 {
+        let mut add = |names: &[&str], shape: &[u64]| {
+            shapes.extend(names.iter().map(|name| (format!("layers.{layer}.{name}"), shape.to_vec())))
+        };
+        add(&["input_layernorm", "post_attention_layernorm"], &[4096]);
+        add(&["self_attn.q_proj", "self_attn.o_proj"], &[4096, 4096]);
+        add(&["self_attn.k_proj", "self_attn.v_proj"], &[1024, 4096]);
+        add(&["mlp.gate_proj", "mlp.up_proj"], &[14_336, 4096]);
+        add(&["mlp.down_proj"], &[4096, 14_336]);
+    }
+    let (mut header, mut end) = (json!({}), 0);
+    for (name, shape) in shapes {
+        let start = end;
+        end += 2 * shape.iter().product::<u64>();
+        header[name + ".weight"] = json!({"dtype": "BF16", "shape": shape, "data_offsets": [start, end]});
+    }
+    let (header, length) = (header.to_string(), 1u16 << 15);
+    let mut file = File::create(sandbox.path("llm/model.safetensors")).unwrap();
+    file.write_all(&u64::from(length).to_le_bytes()).unwrap();
+    write!(file, "{header:0$}", length.into()).unwrap();
+    file.set_len(8 + u64::from(length) + end).unwrap();
+    sandbox.edit("llm/config.json", |_| json!({"model_type": "mistral"}).to_string());
+}
+
+/// The emulator only counts allocations here. A real card also holds a context of some hundreds of MiB.
+#[test]
+fn a_7b_model_trains_in_21_gib_and_is_refused_where_it_cannot() {
+    let sandbox = Sandbox::new();
+    write_mistral_7b(&sandbox);
+    let run = |gib: usize| {
+        let mut command = with_gpu(
+            &sandbox,
+            "continual data/split --out out --model llm --seed 1 --set epochs=2 --set max_tokens=128",
+        );
+        command.env("EMULATOR_DRY", "1").env("EMULATOR_MEMORY_KIB", (gib << 20).to_string());
+        command
+    };
+    fails(&mut run(16), "GiB to train, but cuda:0 (emulator) has 16.0 GiB");
+    succeeds(&mut run(21));
 }

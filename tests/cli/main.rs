@@ -9,6 +9,7 @@ mod emulator;
 mod checkpoints;
 mod continual;
 mod data_files;
+mod decoders;
 mod download;
 mod embed;
 #[cfg(target_os = "linux")]
@@ -16,6 +17,7 @@ mod emulated_gpu;
 mod public_data;
 
 use std::fs;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use assert_cmd::Command;
@@ -41,7 +43,7 @@ fn fails(command: &mut Command, expected: &str) {
     assert!(errors.len() == 1 && errors[0].contains(expected), "expected {expected:?} in:\n{stderr}");
 }
 
-/// Copies of the example data and the tiny model, which a test may damage.
+/// Copies of the example data and the tiny models, which a test may damage.
 struct Sandbox(TempDir);
 
 impl Sandbox {
@@ -49,6 +51,7 @@ impl Sandbox {
         let sandbox = Self(tempfile::tempdir().unwrap());
         copy_folder(&common::project("examples/mini"), &sandbox.path("data"));
         copy_folder(&common::tiny_bert(), &sandbox.path("model"));
+        copy_folder(&common::project("tests/fixtures/tiny-mistral"), &sandbox.path("llm"));
         sandbox
     }
 
@@ -93,6 +96,18 @@ fn embeddings(command: &mut Command) -> Vec<f32> {
             .unwrap()
     };
     succeeds(command).0.lines().flat_map(vector).collect()
+}
+
+/// What `load_saved.py` prints, if `RELATA_TEST_PYTHON` names a Python that has transformers and peft.
+fn python_vector(sandbox: &Sandbox, arguments: &[&str]) -> Option<Vec<f32>> {
+    let Some(python) = std::env::var_os("RELATA_TEST_PYTHON") else {
+        writeln!(std::io::stderr().lock(), "SKIPPED: loading in Python, since RELATA_TEST_PYTHON is not set")
+            .unwrap();
+        return None;
+    };
+    let mut command = Command::new(python);
+    command.current_dir(sandbox.path("")).arg(common::project("tests/cli/load_saved.py")).args(arguments);
+    Some(serde_json::from_str(&succeeds(&mut command).0).unwrap())
 }
 
 fn copy_folder(from: &Path, to: &Path) {

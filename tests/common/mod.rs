@@ -1,5 +1,6 @@
 //! What several test programs share.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 /// A path in the project. Tests run from its root, and so do the packed ones on a GPU host.
@@ -17,6 +18,10 @@ pub fn read_tensors(path: &Path) -> Vec<(String, Vec<usize>, Vec<f32>)> {
     let tensors = safetensors::SafeTensors::deserialize(&bytes).unwrap().tensors().into_iter();
     let values = |data: &[u8]| data.as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect();
     tensors.map(|(name, view)| (name, view.shape().to_vec(), values(view.data()))).collect()
+}
+
+pub fn tensors_by_name(path: &Path) -> HashMap<String, Vec<f32>> {
+    read_tensors(path).into_iter().map(|(name, _, values)| (name, values)).collect()
 }
 
 /// Every value must be within `tolerance` times the largest expected magnitude, or times `floor` if that is larger.

@@ -38,6 +38,12 @@ using std::max, std::min;
 inline float rsqrtf(float x) { return 1.0f / std::sqrt(x); }
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __uint_as_float(unsigned bits) { return emulator::from_bits(bits); }
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {
+    unsigned picked = 0;
+    for (int i = 0; i < 4; ++i)
+        picked |= ((uint64_t(high) << 32 | low) >> 8 * (selector >> 4 * i & 7) & 0xff) << 8 * i;
+    return picked;
+}
 inline void __syncthreads() { emulator::block_barrier(); }
 
 namespace emulator {

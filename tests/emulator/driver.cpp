@@ -50,11 +50,16 @@ template <typename T> Status fill(T *to, T value, size_t count, Stream *stream) 
 Status copy_with_host(void *to, const void *from, const void *on_device, size_t bytes) {
     if (breaks_capture()) return CaptureUnsupported;
     if (!is_device_memory(on_device, bytes)) return InvalidValue;
-    std::memcpy(to, from, bytes);
+    if (!is_dry()) std::memcpy(to, from, bytes);
     return Success;
 }
 
 } // namespace
+
+bool is_dry() {
+    static const bool dry = setting("EMULATOR_DRY", 0);
+    return dry;
+}
 
 bool register_kernel(Kernel kernel) { return all_kernels().emplace(kernel.name, Function{kernel}).second; }
 

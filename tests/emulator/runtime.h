@@ -56,6 +56,8 @@ void finish_copies();
 
 // driver.cpp and streams.cpp: the device.
 struct Stream;
+// With EMULATOR_DRY, memory is only counted and nothing runs, so that a model of any size can be tried.
+bool is_dry();
 bool register_kernel(Kernel kernel);
 bool is_device_memory(const void *address, size_t bytes);
 // Runs the work, or records it if the stream is capturing.

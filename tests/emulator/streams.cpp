@@ -48,6 +48,7 @@ bool breaks_capture() { return capture && (capture->spoilt = true); }
 
 void enqueue(Stream *stream, Body work) {
     if (!stream) fail("work was sent to the default stream");
+    if (is_dry()) return;
     if (stream->tail) {
         capture->graph.push_back({std::move(work), *stream->tail});
         stream->tail = Nodes{capture->graph.size() - 1};

@@ -136,12 +136,13 @@ GuardedMemory::GuardedMemory(size_t size) : size(size) {
     mapping = static_cast<char *>(mmap(nullptr, mapped, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
     if (mapping == MAP_FAILED || mprotect(mapping + page, usable, PROT_READ | PROT_WRITE))
         fail("the host is out of memory");
-    std::memset(mapping + page, 0xff, usable);
+    if (!is_dry()) std::memset(mapping + page, 0xff, usable);
     start = mapping + page + usable - size;
 }
 
 GuardedMemory::~GuardedMemory() {
-    if (std::any_of(mapping + sysconf(_SC_PAGESIZE), start, [](char byte) { return byte != '\xff'; }))
+    if (!is_dry() &&
+        std::any_of(mapping + sysconf(_SC_PAGESIZE), start, [](char byte) { return byte != '\xff'; }))
         fail("a write before the start of a buffer");
     munmap(mapping, mapped);
 }

@@ -119,7 +119,7 @@ impl Case {
             let initial = Initial { cols: *cols, values: values.clone() };
             match kind {
                 Kind::Weight => loaded.weights.extend(parameters.add([initial])?),
-                Kind::Table => loaded.weights.push(parameters.add_table(&initial)?),
+                Kind::Table => loaded.weights.push(parameters.add_table(&initial, 0..values.len() / cols)?),
                 _ => {}
             }
             loaded.vars.push(match kind {

@@ -4,21 +4,27 @@ use std::collections::HashMap;
 
 use rand::SeedableRng;
 use relata::data::Mention;
-use relata::encoder::{Checkpoint, Encoder, Pooling, Sequence};
+use relata::encoder::{Checkpoint, Encoder, NamedTensor, Pooling, Sequence};
 use relata::engine::{DType, Device, Feed, Tape, Tensor};
 use relata::method::{Objective, Random, SirusConfig, SirusLoss};
 use relata::protocol::Overrides;
 use serde::Deserialize;
 
-use crate::common::{assert_close, read_tensors, tiny_bert};
+use crate::common::{assert_close, tensors_by_name, tiny_bert};
 
 #[derive(Deserialize)]
-struct Inputs {
-    texts: Vec<String>,
-    descriptions: Vec<String>,
-    examples: Vec<(String, String, String, usize)>,
+pub struct Inputs {
+    pub texts: Vec<String>,
+    pub descriptions: Vec<String>,
+    pub examples: Vec<(String, String, String, usize)>,
     batch: Vec<usize>,
     settings: HashMap<String, f64>,
+}
+
+impl Inputs {
+    pub fn read() -> Self {
+        serde_json::from_slice(&std::fs::read(tiny_bert().join("inputs.json")).unwrap()).unwrap()
+    }
 }
 
 pub struct Fixture {
@@ -34,15 +40,10 @@ pub struct Fixture {
 impl Fixture {
     pub fn load(device: &Device) -> Self {
         let folder = tiny_bert();
-        let inputs: Inputs =
-            serde_json::from_slice(&std::fs::read(folder.join("inputs.json")).unwrap()).unwrap();
-        let expected: HashMap<_, _> = read_tensors(&folder.join("expected.safetensors"))
-            .into_iter()
-            .map(|(name, _, values)| (name, values))
-            .collect();
+        let (inputs, expected) = (Inputs::read(), tensors_by_name(&folder.join("expected.safetensors")));
         let mut encoder =
             Encoder::load(&Checkpoint::find(folder.to_str().unwrap(), |_, _| {}).unwrap(), device).unwrap();
-        encoder.set_soft_prompts(&expected["prompts"]).unwrap();
+        encoder.restore(&folder).unwrap();
 
         let mut settings = Overrides::default();
         inputs.settings.iter().for_each(|(key, &value)| settings.set(key, value));
@@ -103,24 +104,16 @@ pub fn loss_and_gradients_match_pytorch(device: &Device) {
     });
     assert_close("loss", &total.to_f32().unwrap(), &fixture.expected["loss"], tolerance / 10.0, 0.0);
 
-    let parameters: Vec<_> = fixture.encoder.parameters().iter().collect();
-    assert_eq!(
-        parameters.len(),
-        fixture.expected.keys().filter(|name| name.starts_with("gradient.")).count()
-    );
-    for (index, parameter) in parameters.into_iter().enumerate() {
-        let (name, gradient) = (format!("gradient.{index}"), parameter.var.gradient().unwrap());
-        let (mut actual, expected) = (gradient.to_f32().unwrap(), &fixture.expected[&name]);
-        if actual.len() != expected.len() {
-            // A GPU widens these heads from 16 to 32, along the rows of the QKV matrix and the columns of the others.
-            let head = if gradient.rows() > gradient.cols() { 16 * gradient.cols() } else { 16 };
-            assert!(
-                actual.chunks(head).skip(1).step_by(2).flatten().all(|&padding| padding == 0.0),
-                "{name}"
-            );
-            actual = actual.chunks(head).step_by(2).flatten().copied().collect();
-        }
-        assert_close(&name, &actual, expected, tolerance, 0.0);
+    let gradients = fixture.encoder.gradients().unwrap();
+    assert_eq!(gradients.len(), fixture.expected.keys().filter(|name| name.starts_with("gradient ")).count());
+    let expected = |name: &str| &fixture.expected[&format!("gradient {name}")];
+    for NamedTensor { name, values, .. } in gradients {
+        // A bias on the keys moves all of a query's scores alike, so its gradient is only rounding.
+        let floor =
+            if name.ends_with("key.bias") { expected(&name.replace("key", "query")) } else { &vec![0.0] };
+        let floor = floor.iter().fold(0f32, |largest, value| largest.max(value.abs()));
+        // Of the token types, only the first is used.
+        assert_close(&name, &values, &expected(&name)[..values.len()], tolerance, floor);
     }
 
     let (bank, before, vectors) =

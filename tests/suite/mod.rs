@@ -1,10 +1,16 @@
 //! The checks of the engine, written once. `cpu.rs`, `emulated.rs` and `gpu.rs` run them on their device.
 
+mod adapters;
 pub mod case;
+pub mod decoder_ops;
 mod fixture;
 pub mod ops;
 pub mod training;
 
+pub use adapters::{
+    an_adapter_trains_as_on_the_cpu_and_repeats, bert_with_an_adapter_matches_peft,
+    mistral_with_adapters_matches_peft,
+};
 pub use fixture::{loss_and_gradients_match_pytorch, vectors_match_transformers};
 pub use training::{
     adam_matches_the_textbook, clustering_survives_nan, clusters_match_the_textbook,
@@ -15,28 +21,32 @@ pub use training::{
 macro_rules! suite {
     () => {
         suite!(ops: linear, gelu, norm, embedding, attention, gather, pool, shared_input, cosine, info_nce, triplet);
+        suite!(decoder_ops: rms_norm, rope, swiglu, lora);
         suite!(
             checks: adam_matches_the_textbook,
             clusters_match_the_textbook,
             clustering_survives_nan,
             vectors_match_transformers,
             loss_and_gradients_match_pytorch,
-            training_matches_the_cpu_and_repeats
+            training_matches_the_cpu_and_repeats,
+            mistral_with_adapters_matches_peft,
+            bert_with_an_adapter_matches_peft,
+            an_adapter_trains_as_on_the_cpu_and_repeats
         );
-    };
-    (ops: $($op:ident),*) => {
-        $(#[test]
-        fn $op() {
-            if let Some(device) = device() {
-                crate::suite::case::for_all(crate::suite::ops::$op(), |case| case.check(&device));
-            }
-        })*
     };
     (checks: $($check:ident),*) => {
         $(#[test]
         fn $check() {
             if let Some(device) = device() {
                 crate::suite::$check(&device);
+            }
+        })*
+    };
+    ($module:ident: $($op:ident),*) => {
+        $(#[test]
+        fn $op() {
+            if let Some(device) = device() {
+                crate::suite::case::for_all(crate::suite::$module::$op(), |case| case.check(&device));
             }
         })*
     };

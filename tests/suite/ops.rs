@@ -5,23 +5,32 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use rand::RngExt;
 use rand::seq::SliceRandom;
-use relata::engine::{Contrast, Lookup, Norm, Tensor};
+use relata::engine::{Contrast, Heads, Lookup, Norm, Tensor};
 
 use super::case::Kind::{Activations, F32, Table, Weight};
 use super::case::{Case, Input, random};
 
 /// Rows, and how many of them get a gradient.
-fn rows(most: usize) -> impl Strategy<Value = (usize, usize)> {
+pub fn rows(most: usize) -> impl Strategy<Value = (usize, usize)> {
     prop_oneof![1 => Just(1), 4 => 1..=most]
         .prop_flat_map(|rows| (Just(rows), prop_oneof![Just(rows), 1..=rows]))
 }
 
-fn width() -> impl Strategy<Value = usize> {
+pub fn width() -> impl Strategy<Value = usize> {
     select(&[8, 24, 64, 136, 264, 312, 768])
 }
 
-fn dropout() -> impl Strategy<Value = f32> {
+pub fn dropout() -> impl Strategy<Value = f32> {
     select(&[0.0, 0.1, 0.5])
+}
+
+/// For each token of sequences with these lengths, where its own starts and ends.
+pub fn spans(lengths: &[usize]) -> Vec<[usize; 2]> {
+    let mut spans = Vec::new();
+    for length in lengths {
+        spans.resize(spans.len() + length, [spans.len(), spans.len() + length]);
+    }
+    spans
 }
 
 pub fn linear() -> impl Strategy<Value = Case> {
@@ -92,36 +101,32 @@ pub fn attention() -> impl Strategy<Value = Case> {
     let length =
         prop_oneof![2 => Just(1usize), 4 => 2..20usize, 3 => 20..80usize, 1 => select(&[16, 64, 65, 128])];
     let shape = prop_oneof![12 => (vec(length, 1..6), 1..4usize), 1 => (Just(vec![3, 512]), Just(1)), 1 => (Just(vec![1; 70]), Just(2))];
-    (
-        shape,
-        select(&[32, 64, 128]),
-        dropout(),
-        select(&[0.5, 1.5]),
-        prop_oneof![Just(1.0), 0.0..1.0],
-        random(),
-    )
-        .prop_map(|((lengths, heads), size, dropout, spread, learning_share, mut random)| {
-            let mut spans = Vec::new();
-            for length in &lengths {
-                spans.resize(spans.len() + length, [spans.len(), spans.len() + length]);
-            }
+    // Everything with dropout; or causal, or a window, without.
+    let all = Heads::UNLIMITED;
+    let sight = prop_oneof![
+        (Just([all; 2]), dropout()),
+        (prop_oneof![Just([all, 0]), [0..80usize, 0..1], [0..80usize, 0..20]], Just(0.0))
+    ];
+    let heads = (select(&[1, 1, 2, 3]), select(&[32, 64, 128]));
+    (shape, heads, sight, select(&[0.5, 1.5]), prop_oneof![Just(1.0), 0.0..1.0], random()).prop_map(
+        |((lengths, kv_count), (group, size), (reach, dropout), spread, learning_share, mut random)| {
+            let (spans, heads) = (
+                spans(&lengths),
+                Heads { count: group * kv_count, kv_count, reach, scale: (size as f32).sqrt().recip() },
+            );
             // The gradient may stop inside a sequence, as it does at the end of a bucket.
             let learning = ((spans.len() as f64 * learning_share) as usize).max(lengths[0]);
-            let qkv = Input::normal(Activations, (spans.len(), 3 * heads * size), spread, &mut random)
-                .gradient_rows(learning);
+            let qkv =
+                Input::normal(Activations, (spans.len(), (group + 2) * kv_count * size), spread, &mut random)
+                    .gradient_rows(learning);
             let mut case =
                 Case::new((&lengths, learning, heads, size, dropout, spread), vec![qkv], move |tape, x| {
-                    tape.attention(
-                        &x.vars[0],
-                        &tape.input("spans"),
-                        heads,
-                        (size as f32).sqrt().recip(),
-                        dropout,
-                    )
+                    tape.attention(&x.vars[0], &tape.input("spans"), heads, dropout)
                 });
             case.live_rows = spans.get(learning).map_or(learning, |span| span[0]);
             case.feeding("spans", spans.into_iter().flatten())
-        })
+        },
+    )
 }
 
 pub fn gather() -> impl Strategy<Value = Case> {

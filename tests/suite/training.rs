@@ -30,7 +30,8 @@ pub fn adam_matches_the_textbook(device: &Device) {
         let normal = |rows, random: &mut Random| Input::normal(Kind::F32, (rows, cols), 1.0, random).values;
         let mut parameters = Parameters::new(device);
         let [dense] = parameters.add([Initial { cols, values: normal(rows, &mut random) }]).unwrap();
-        let table = parameters.add_table(&Initial { cols, values: normal(rows, &mut random) }).unwrap();
+        let table =
+            parameters.add_table(&Initial { cols, values: normal(rows, &mut random) }, 0..rows).unwrap();
         let adam = Adam::new(&[&parameters]).unwrap();
         for _task in 0..2 {
             let starts = [&dense, &table].map(|weight| weight.var.value.to_f32().unwrap());

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 const ROWS_WORTH_A_THREAD: usize = 192;
 
 /// What the right operand of a product may hold.
-pub trait Element: Copy + Sync {
+pub trait Element: bytemuck::Pod + Sync {
     fn widened(values: &[Self]) -> Cow<'_, [f32]>;
 }
 
@@ -75,7 +75,13 @@ impl<'a, T> Matrix<'a, T> {
 impl Matrix<'_> {
     /// `out = self · other` on this thread, with `stride` between the rows of `out`.
     pub fn multiply(self, other: Matrix, out: &mut [f32], stride: usize) {
-        self.gemm(other, out, stride, false, Parallelism::None);
+        self.multiply_onto(other, out, stride, Start::Zero);
+    }
+
+    /// The same, starting from zero or from what `out` holds.
+    pub fn multiply_onto(self, other: Matrix, out: &mut [f32], stride: usize, start: Start) {
+        assert!(!matches!(start, Start::Rows(_)));
+        self.gemm(other, out, stride, matches!(start, Start::Out), Parallelism::None);
     }
 
     /// `out = start + self · other`, on all threads.
@@ -86,7 +92,7 @@ impl Matrix<'_> {
         }
         let (Matrix { values, rows, cols, row_stride, col_stride }, accumulate) =
             (other, !matches!(start, Start::Zero));
-        let other = Matrix { values: &*T::widened(values), rows, cols, row_stride, col_stride };
+        let other = Matrix { values: &T::widened(values), rows, cols, row_stride, col_stride };
         let share = self.rows.div_ceil(rayon::current_num_threads());
         if share < ROWS_WORTH_A_THREAD {
             return self.gemm(other, out, other.cols, accumulate, Parallelism::Rayon(0));

@@ -21,13 +21,14 @@ use crate::{Error, Result};
 /// What NVIDIA recommends for Hopper; older cards use less of it.
 const WORKSPACE_BYTES: usize = 32 << 20;
 
-/// `out = op(a) · op(b) + bias`, added to `out` if `accumulate`. Each flag says whether op transposes.
+/// `out = op(a) · op(b) + bias + onto`, where `onto` may be the very reference `out`. Each flag says whether op
+/// transposes.
 pub struct Product<'a> {
     pub out: &'a Tensor,
     pub a: (&'a Tensor, bool),
     pub b: (&'a Tensor, bool),
     pub bias: Option<&'a Tensor>,
-    pub accumulate: bool,
+    pub onto: Option<&'a Tensor>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -83,8 +84,8 @@ impl Blas {
     }
 
     fn multiply(&self, product: &Product, stream: sys::cudaStream_t) -> Result<()> {
-        let &Product { out, a: (a, a_transposed), b: (b, b_transposed), bias, accumulate } = product;
-        let addresses = [b, a, out].map(Tensor::address);
+        let &Product { out, a: (a, a_transposed), b: (b, b_transposed), bias, onto } = product;
+        let addresses = [b, a, onto.unwrap_or(out), out].map(Tensor::address);
         let key = Key {
             matrices: [b, a, out].map(|matrix| (matrix.shape(), matrix.dtype())),
             transposed: [b_transposed, a_transposed],
@@ -102,8 +103,8 @@ impl Blas {
         if let Some(bias) = bias {
             set(&plan.operation, Attribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.address())?;
         }
-        let (alpha, beta) = (1f32, f32::from(u8::from(accumulate)));
-        let [first, second, result] = addresses.map(|address| address as *mut c_void);
+        let (alpha, beta) = (1f32, f32::from(u8::from(onto.is_some())));
+        let [first, second, addend, result] = addresses.map(|address| address as *mut c_void);
         let [first_layout, second_layout, result_layout] = plan.layouts.each_ref().map(|layout| layout.0);
         // SAFETY: the plan was made for these tensors' shapes, types and alignment. The workspace has
         // the size stated, and only this stream uses it.
@@ -117,7 +118,7 @@ impl Blas {
                 first_layout,
                 second,
                 second_layout,
-                result,
+                addend,
                 result_layout,
                 result,
                 result_layout,

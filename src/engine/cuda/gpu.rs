@@ -90,6 +90,10 @@ impl Gpu {
         check(unsafe { sys::cuStreamSynchronize(self.stream()?) }, "running kernels")
     }
 
+    pub fn free_memory(&self) -> Result<usize> {
+        self.select().and_then(|()| memory_info()).map(|[free, _]| free)
+    }
+
     pub fn upload(&self, to: &Tensor, bytes: &[u8]) -> Result<()> {
         assert_eq!(to.bytes(), bytes.len());
         // SAFETY: both sides have this length. The driver has read pageable memory, which `bytes` is,
@@ -174,14 +178,20 @@ impl Drop for Allocation {
     }
 }
 
+/// Bytes free, and in all, on the current GPU.
+fn memory_info() -> Result<[usize; 2]> {
+    let (mut free, mut total) = (0, 0);
+    // SAFETY: both pointers are to live locals.
+    check(unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) }, "measuring memory").map(|()| [free, total])
+}
+
 /// Allocates in the current context.
 pub(super) fn allocate(bytes: usize) -> Result<u64> {
-    let (mut address, mut free, mut total) = (0, 0, 0);
-    // SAFETY: every pointer is to a live local.
+    let mut address = 0;
+    // SAFETY: the pointer is to a live local.
     let status = unsafe { sys::cuMemAlloc_v2(&mut address, bytes.max(1)) };
     if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
-        // SAFETY: as above.
-        unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) };
+        let [free, total] = memory_info()?;
         let [bytes, free, total] = [bytes, free, total].map(|bytes| bytes.div_ceil(1 << 20));
         return Err(Error::OutOfMemory(format!(
             ": {bytes} MiB more were needed, with {free} of {total} MiB free"

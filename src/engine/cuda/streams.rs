@@ -90,8 +90,8 @@ impl Streams {
         if self.on_side.get() { self.side.handle } else { self.main.handle }
     }
 
-    /// Queues `work` after everything so far, but beside what comes next. It must use no scratch memory
-    /// and no product, which all belong to the main stream.
+    /// Queues `work` after everything so far, but beside what comes next. It must use no product, and no
+    /// scratch memory that is given back before the next `rejoin`.
     pub fn aside(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
         self.side.wait_for(&self.main)?;
         self.forked.set(true);

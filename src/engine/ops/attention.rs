@@ -5,8 +5,8 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::Result;
-use crate::engine::cpu::{Matrix, dot, exp, sum, vectorized};
-use crate::engine::cuda::Launch;
+use crate::engine::cpu::{Matrix, Start, dot, exp, sum, vectorized};
+use crate::engine::cuda::{Argument, Arguments, Launch};
 use crate::engine::dropout::Dropout;
 use crate::engine::{DType, Tape, Tensor, Var};
 
@@ -30,14 +30,39 @@ struct Attention {
     /// log₂ of each softmax's denominator, by token and head. Only the GPU keeps it.
     log_sums: Tensor,
     dropout: Dropout,
-    shape: Heads,
+    heads: Heads,
+    size: usize,
 }
 
-#[derive(Clone, Copy)]
-struct Heads {
-    count: usize,
-    size: usize,
-    scale: f32,
+/// The shape of [`Tape::attention`].
+#[derive(Clone, Copy, Debug)]
+pub struct Heads {
+    /// Heads of queries.
+    pub count: usize,
+    /// Heads of keys, and of values. Each serves a run of `count / kv_count` heads of queries.
+    pub kv_count: usize,
+    /// How many tokens before a query, and after it, the query sees.
+    pub reach: [usize; 2],
+    /// The factor on the scores.
+    pub scale: f32,
+}
+
+impl Heads {
+    /// A reach beyond any sequence.
+    pub const UNLIMITED: usize = 1 << 30;
+
+    /// Heads that each have their own keys and values, and see the whole sequence.
+    pub fn full(count: usize, scale: f32) -> Self {
+        Self { count, kv_count: count, reach: [Self::UNLIMITED; 2], scale }
+    }
+}
+
+impl Argument for Heads {
+    fn push(&self, arguments: &mut Arguments) {
+        let [behind, ahead] = self.reach.map(|reach| reach.min(Self::UNLIMITED));
+        [self.count, self.kv_count, behind, ahead].iter().for_each(|size| size.push(arguments));
+        self.scale.push(arguments);
+    }
 }
 
 impl Tape {
@@ -46,26 +71,26 @@ impl Tape {
     /// A row of `qkv` holds a token's queries, keys and values, each for all heads. `spans` holds, for each
     /// token, the first row of its sequence and the row after its last; the sequences must cover all rows.
     /// If the rows that get a gradient end inside a sequence, that sequence's gradient must be zero.
-    pub fn attention(
-        &self,
-        qkv: &Var,
-        spans: &Tensor,
-        heads: usize,
-        scale: f32,
-        dropout: f32,
-    ) -> Result<Var> {
+    /// Dropout needs an unlimited reach.
+    pub fn attention(&self, qkv: &Var, spans: &Tensor, heads: Heads, dropout: f32) -> Result<Var> {
         let op = self.begin("attention", [qkv])?;
-        let (tokens, size) = (qkv.value.rows(), qkv.value.cols() / (3 * heads));
-        super::expect(&qkv.value, self.device().activation_type(), (tokens, 3 * heads * size));
+        let (tokens, all_heads) = (qkv.value.rows(), heads.count + 2 * heads.kv_count);
+        let size = qkv.value.cols() / all_heads;
+        super::expect(&qkv.value, self.device().activation_type(), (tokens, all_heads * size));
         super::expect(spans, DType::I32, (2 * tokens, 1));
-        let y = self.scratch(qkv.value.dtype(), tokens, heads * size)?;
+        assert!(
+            heads.count.is_multiple_of(heads.kv_count)
+                && (dropout == 0.0 || heads.reach == [Heads::UNLIMITED; 2])
+        );
+        let y = self.scratch(qkv.value.dtype(), tokens, heads.count * size)?;
         let attention = Attention {
             qkv: qkv.value.clone(),
             spans: spans.clone(),
             y: y.clone(),
-            log_sums: self.scratch(DType::F32, tokens, heads)?,
+            log_sums: self.scratch(DType::F32, tokens, heads.count)?,
             dropout: self.dropout(dropout),
-            shape: Heads { count: heads, size, scale },
+            heads,
+            size,
         };
         attention.forward()?;
         let qkv = qkv.clone();
@@ -77,7 +102,7 @@ impl Tape {
 
 impl Attention {
     fn launch(&self, pass: usize, tokens: usize) -> Launch {
-        let Heads { count, size, .. } = self.shape;
+        let (size, count) = (self.size, if pass == 2 { self.heads.kv_count } else { self.heads.count });
         let variant =
             GPU_HEAD_SIZES.iter().position(|&known| known == size).expect("a head size that the GPU runs");
         // Tiles of bf16 rows padded by 16 bytes, and for keys and values three words about each query.
@@ -92,22 +117,21 @@ impl Attention {
     }
 
     fn forward(&self) -> Result<()> {
-        let Self { qkv, spans, y, log_sums, dropout, shape } = self;
+        let Self { qkv, spans, y, log_sums, dropout, heads, size } = self;
         if let Some(gpu) = y.device().gpu() {
-            return gpu.launch(
-                self.launch(0, y.rows()),
-                &[y, log_sums, qkv, spans, dropout, &shape.scale, &y.rows()],
-            );
+            return gpu
+                .launch(self.launch(0, y.rows()), &[y, log_sums, qkv, spans, dropout, heads, &y.rows()]);
         }
-        let (qkv, mask, shape, width) = (&*qkv.read(), dropout.mask(), *shape, y.cols());
+        let (qkv, mask, shape, width) =
+            (&*qkv.read(), dropout.mask(), Shape { heads: *heads, size: *size }, y.cols());
         sequences(spans, &mut y.write(), width).into_par_iter().for_each(|(rows, y)| {
             let length = rows.len();
             let mut weights = vec![0.0; length * length];
-            for head in 0..shape.count {
+            for head in 0..shape.heads.count {
                 let [q, k, v] = shape.operands(qkv, &rows, head);
                 shape.softmax(q, k, &mut weights, length);
                 for (token, weights) in rows.clone().zip(weights.chunks_mut(length)) {
-                    vectorized!({ mask.apply(token * shape.count + head, weights) });
+                    vectorized!({ mask.apply(token * shape.heads.count + head, weights) });
                 }
                 Matrix::new(&weights, length, length).multiply(v, &mut y[head * shape.size..], width);
             }
@@ -116,25 +140,26 @@ impl Attention {
     }
 
     fn backward(&self, tape: &Tape, dqkv: &Tensor, dy: &Tensor) -> Result<()> {
-        let Self { qkv, spans, y, log_sums, dropout, shape } = self;
+        let Self { qkv, spans, y, log_sums, dropout, heads, size } = self;
         let (tokens, width) = dy.shape();
         if let Some(gpu) = y.device().gpu() {
             // The first kernel leaves dy · y, by token and head, for the second.
-            let deltas = tape.scratch(DType::F32, tokens, shape.count)?;
+            let deltas = tape.scratch(DType::F32, tokens, heads.count)?;
             gpu.launch(
                 self.launch(1, tokens),
-                &[dqkv, &deltas, dy, y, log_sums, qkv, spans, dropout, &shape.scale, &tokens],
+                &[dqkv, &deltas, dy, y, log_sums, qkv, spans, dropout, heads, &tokens],
             )?;
             return gpu.launch(
                 self.launch(2, tokens),
-                &[dqkv, &deltas, dy, log_sums, qkv, spans, dropout, &shape.scale, &tokens],
+                &[dqkv, &deltas, dy, log_sums, qkv, spans, dropout, heads, &tokens],
             );
         }
-        let (qkv, dy, mask, shape) = (&*qkv.read(), &*dy.read(), dropout.mask(), *shape);
-        sequences(spans, &mut dqkv.write(), 3 * width).into_par_iter().for_each(|(rows, dqkv)| {
+        let (qkv, dy, mask, shape) =
+            (&*qkv.read(), &*dy.read(), dropout.mask(), Shape { heads: *heads, size: *size });
+        sequences(spans, &mut dqkv.write(), shape.stride()).into_par_iter().for_each(|(rows, dqkv)| {
             let length = rows.len();
             let (mut weights, mut dscores) = (vec![0.0; length * length], vec![0.0; length * length]);
-            for head in 0..shape.count {
+            for head in 0..shape.heads.count {
                 let ([q, k, v], column) = (shape.operands(qkv, &rows, head), head * shape.size);
                 let dy = Matrix::strided(&dy[rows.start * width + column..], length, shape.size, width);
                 shape.softmax(q, k, &mut weights, length);
@@ -143,45 +168,63 @@ impl Attention {
                     rows.clone().zip(weights.chunks_mut(length)).zip(dscores.chunks_mut(length))
                 {
                     vectorized!({
-                        mask.apply(token * shape.count + head, d);
+                        mask.apply(token * shape.heads.count + head, d);
                         let delta = dot(weights, d);
                         d.iter_mut()
                             .zip(&*weights)
-                            .for_each(|(d, weight)| *d = shape.scale * weight * (*d - delta));
-                        mask.apply(token * shape.count + head, weights);
+                            .for_each(|(d, weight)| *d = shape.heads.scale * weight * (*d - delta));
+                        mask.apply(token * shape.heads.count + head, weights);
                     });
                 }
                 let [weights, dscores] =
                     [&weights, &dscores].map(|values| Matrix::new(values, length, length));
-                dscores.multiply(k, &mut dqkv[column..], 3 * width);
-                dscores.transposed().multiply(q, &mut dqkv[width + column..], 3 * width);
-                weights.transposed().multiply(dy, &mut dqkv[2 * width + column..], 3 * width);
+                let ([dq, dk, dv], stride) = (shape.columns(head), shape.stride());
+                let start = if head % shape.group() == 0 { Start::Zero } else { Start::Out };
+                dscores.multiply(k, &mut dqkv[dq..], stride);
+                dscores.transposed().multiply_onto(q, &mut dqkv[dk..], stride, start);
+                weights.transposed().multiply_onto(dy, &mut dqkv[dv..], stride, start);
             }
         });
         Ok(())
     }
 }
 
-impl Heads {
+#[derive(Clone, Copy)]
+struct Shape {
+    heads: Heads,
+    size: usize,
+}
+
+impl Shape {
+    fn group(self) -> usize {
+        self.heads.count / self.heads.kv_count
+    }
+
+    fn stride(self) -> usize {
+        (self.heads.count + 2 * self.heads.kv_count) * self.size
+    }
+
+    /// Where a head's queries, keys and values start in a row.
+    fn columns(self, head: usize) -> [usize; 3] {
+        let keys = self.heads.count + head / self.group();
+        [head, keys, keys + self.heads.kv_count].map(|head| head * self.size)
+    }
+
     /// The queries, keys and values of one head of one sequence.
     fn operands<'a>(self, qkv: &'a [f32], rows: &Range<usize>, head: usize) -> [Matrix<'a>; 3] {
-        let width = self.count * self.size;
-        [0, 1, 2].map(|part| {
-            Matrix::strided(
-                &qkv[(3 * rows.start + part) * width + head * self.size..],
-                rows.len(),
-                self.size,
-                3 * width,
-            )
-        })
+        let (sequence, stride) = (&qkv[rows.start * self.stride()..], self.stride());
+        self.columns(head).map(|column| Matrix::strided(&sequence[column..], rows.len(), self.size, stride))
     }
 
     fn softmax(self, q: Matrix, k: Matrix, weights: &mut [f32], length: usize) {
+        let Heads { reach: [behind, ahead], scale, .. } = self.heads;
         q.multiply(k.transposed(), weights, length);
         vectorized!({
-            for row in weights.chunks_mut(length) {
+            for (query, row) in weights.chunks_mut(length).enumerate() {
+                row[..query.saturating_sub(behind)].fill(f32::NEG_INFINITY);
+                row[length.min(query + 1 + ahead.min(length))..].fill(f32::NEG_INFINITY);
                 let largest = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-                row.iter_mut().for_each(|score| *score = exp(self.scale * (*score - largest)));
+                row.iter_mut().for_each(|score| *score = exp(scale * (*score - largest)));
                 let inverse = sum(row).recip();
                 row.iter_mut().for_each(|weight| *weight *= inverse);
             }

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use crate::Result;
 use crate::engine::cpu::add_scaled;
 use crate::engine::cuda::Launch;
+use crate::engine::var::Sink;
 use crate::engine::{DType, Tape, Tensor};
 
 /// For each strip of rows, one or more rows of partial sums.
@@ -27,8 +28,12 @@ impl Strips {
         Launch::thread_per_item(kernel, self.partials.count() / 8)
     }
 
-    /// Writes each total to its row in `totals`, of which there are at most three.
-    pub fn finish(&self, totals: &[Tensor]) -> Result<()> {
+    /// Gives each total to its weight, of which there are at most three, unless all are frozen.
+    pub fn finish(&self, tape: &Tape, weights: &[Sink]) -> Result<()> {
+        if weights.iter().all(|weight| weight.slot.is_none()) {
+            return Ok(());
+        }
+        let totals: Vec<_> = weights.iter().map(|weight| tape.gradient_for(weight)).collect::<Result<_>>()?;
         let (strips, cols) = (self.partials.rows(), self.partials.cols() / totals.len());
         totals.iter().for_each(|total| super::expect(total, DType::F32, (1, cols)));
         if let Some(gpu) = self.partials.device().gpu() {
@@ -50,8 +55,8 @@ impl Strips {
     }
 }
 
-/// `total = Σ` of the rows of the activations `x`.
-pub fn column_sum(tape: &Tape, total: Tensor, x: &Tensor) -> Result<()> {
+/// Gives `weight` the sum of the rows of the activations `x`.
+pub fn column_sum(tape: &Tape, weight: Sink, x: &Tensor) -> Result<()> {
     super::expect_activations(x);
     let (strips, (rows, cols)) = (Strips::new(tape, x, 1, 8)?, x.shape());
     if let Some(gpu) = tape.device().gpu() {
@@ -63,5 +68,5 @@ pub fn column_sum(tape: &Tape, total: Tensor, x: &Tensor) -> Result<()> {
             strip.chunks(cols).for_each(|row| add_scaled(partial, 1.0, row));
         });
     }
-    strips.finish(&[total])
+    strips.finish(tape, &[weight])
 }

@@ -87,7 +87,7 @@ impl Tape {
 }
 
 fn product(out: &Tensor, a: (&Tensor, bool), b: (&Tensor, bool)) -> Result<()> {
-    multiply_exactly(Product { out, a, b, bias: None, accumulate: false })
+    multiply_exactly(Product { out, a, b, bias: None, onto: None })
 }
 
 /// `out[i][j] = x[i][j] / (|a[i]| · |b[j]|)`

@@ -6,6 +6,7 @@ use super::row_within;
 use crate::Result;
 use crate::engine::cpu::add_scaled;
 use crate::engine::cuda::Launch;
+use crate::engine::parameter::Table;
 use crate::engine::{DType, Feed, Parameter, Tape, Tensor, Var};
 
 /// The rows that [`Tape::embed`] reads, and the order in which its backward pass visits them.
@@ -36,13 +37,13 @@ impl Tape {
     /// `y[token] = table[first row] + table[second row]`, as activations.
     pub fn embed(&self, table: &Parameter, Lookup { rows, uses }: Lookup) -> Result<Var> {
         let op = self.begin("embedding", [&table.var])?;
-        let (touched, table) =
-            (table.touched.clone().expect("embeddings come from a table"), table.var.clone());
-        let y = self.scratch(self.device().activation_type(), rows.count() / 2, table.value.cols())?;
+        let (weights, Table { whole, first_trained, touched }) =
+            (table.var.clone(), table.table.clone().expect("embeddings come from a table"));
+        let y = self.scratch(self.device().activation_type(), rows.count() / 2, whole.cols())?;
         super::expect_activations(&y);
-        forward(&y, &table.value, &rows)?;
+        forward(&y, &whole, &rows)?;
         Ok(self.record(op, y, uses.count() / 4, move |tape, dy| {
-            backward(&tape.zeroed_accumulator(&table)?, &touched, &dy, &uses)
+            backward(&tape.zeroed_accumulator(&weights)?, &touched, &dy, &uses, first_trained)
         }))
     }
 }
@@ -63,17 +64,17 @@ fn forward(y: &Tensor, table: &Tensor, rows: &Tensor) -> Result<()> {
     Ok(())
 }
 
-fn backward(dtable: &Tensor, touched: &Tensor, dy: &Tensor, uses: &Tensor) -> Result<()> {
+fn backward(dtable: &Tensor, touched: &Tensor, dy: &Tensor, uses: &Tensor, first_row: usize) -> Result<()> {
     let (table_rows, cols) = dtable.shape();
     super::expect(touched, DType::I32, (table_rows, 1));
     if let Some(gpu) = dy.device().gpu() {
         let count = uses.count() / 2;
         let launch = Launch::thread_per_item("embedding_backward", count * cols / 8);
-        return gpu.launch(launch, &[dtable, touched, dy, uses, &count, &cols, &table_rows]);
+        return gpu.launch(launch, &[dtable, touched, dy, uses, &count, &cols, &first_row, &table_rows]);
     }
     let (mut dtable, mut touched, dy) = (dtable.write(), touched.write_as::<i32>(), dy.read());
     for &[row, token] in uses.read_as::<i32>().as_chunks().0 {
-        if let Some(row) = row_within(row, table_rows) {
+        if let Some(row) = row_within(row - first_row as i32, table_rows) {
             touched[row] = 1;
             add_scaled(&mut dtable[row * cols..][..cols], 1.0, &dy[token as usize * cols..]);
         }

@@ -20,7 +20,7 @@ impl Tape {
         Ok(self.record(op, y, x.gradient_rows(), move |tape, dy| {
             let strips = Strips::new(tape, &dy, 1, 4)?;
             backward(&tape.gradient_for(&x)?, &strips, &dy, &x.value, &bias.value)?;
-            strips.finish(&[tape.gradient_for(&bias)?])
+            strips.finish(tape, &[bias.sink()])
         }))
     }
 }

@@ -1,37 +1,74 @@
-//! Dense layers, on cuBLASLt and the `gemm` crate.
+//! Dense layers, on cuBLASLt and the CPU's products.
 
+use half::bf16;
+
+use super::Lora;
 use super::column_sum::column_sum;
+use super::lora::Adapter;
 use crate::Result;
-use crate::engine::cpu::{Bf16Products, Matrix, Start};
+use crate::engine::cpu::{Bf16Products, Element, Matrix, Start};
 use crate::engine::cuda::Product;
-use crate::engine::{Parameter, Tape, Var};
+use crate::engine::{DType, Parameter, Tape, Tensor, Var};
+
+/// The weights of [`Tape::dense`].
+#[derive(Clone)]
+pub struct Dense {
+    /// A row for each output.
+    pub weight: Parameter,
+    /// Where a norm or a GELU follows, give the bias to that op, whose backward pass sums its gradient for free.
+    pub bias: Option<Parameter>,
+    /// An adapter, which trains while the weight is frozen.
+    pub lora: Option<Lora>,
+}
 
 impl Tape {
     /// `y = x · weightᵀ + bias`, in the type of `x`. A bias needs `x` to be activations.
-    ///
-    /// Where a norm or a GELU follows, give the bias to that op, whose backward pass sums its gradient for free.
     pub fn linear(&self, x: &Var, weight: &Parameter, bias: Option<&Parameter>) -> Result<Var> {
-        let op = self.begin("linear", [x, &weight.var].into_iter().chain(bias.map(|bias| &bias.var)))?;
+        self.dense(x, &Dense { weight: weight.clone(), bias: bias.cloned(), lora: None }, None)
+    }
+
+    /// [`linear`](Self::linear) with an adapter, added to `residual`. A layer with a bias takes no residual.
+    pub fn dense(&self, x: &Var, layer: &Dense, residual: Option<&Var>) -> Result<Var> {
+        let Dense { weight, bias, lora } = layer;
+        let weights = [weight].into_iter().chain(bias).chain(lora.iter().flat_map(|lora| [&lora.a, &lora.b]));
+        let name = if lora.is_some() { "linear + lora" } else { "linear" };
+        let op = self.begin(name, weights.map(|weight| &weight.var).chain([x]).chain(residual))?;
         let dtype = x.value.dtype();
-        let (w, b) = (weight.operand(dtype), bias.map(|bias| bias.operand(dtype)));
+        let (w, b) = (weight.operand(dtype), bias.as_ref().map(|bias| bias.operand(dtype)));
         assert_eq!(x.value.cols(), w.cols());
         b.iter().for_each(|b| super::expect(b, dtype, (1, w.rows())));
         let y = self.scratch(dtype, x.value.rows(), w.rows())?;
-        multiply(Product {
-            out: &y,
-            a: (&x.value, false),
-            b: (&w, true),
-            bias: b.as_ref(),
-            accumulate: false,
-        })?;
+        if let Some(residual) = residual {
+            super::expect(&residual.value, dtype, y.shape());
+            assert!(b.is_none() && residual.gradient_rows() == x.gradient_rows());
+        }
 
-        let (x, weight, bias) = (x.clone(), weight.var.clone(), bias.map(|bias| bias.var.clone()));
+        let mut adapter = lora.as_ref().map(|lora| Adapter::new(self, lora, &x.value, &y)).transpose()?;
+        adapter.iter().try_for_each(|adapter| adapter.begin_forward(&x.value))?;
+        let onto = residual.map(|residual| &residual.value);
+        multiply(Product { out: &y, a: (&x.value, false), b: (&w, true), bias: b.as_ref(), onto })?;
+        adapter.iter_mut().try_for_each(|adapter| adapter.end_forward(&y))?;
+
+        let [weight, bias] = [Some(weight), bias.as_ref()].map(|weight| weight?.var.sink().wanted());
+        let (x, residual) = (x.clone(), residual.map(Var::sink));
         Ok(self.record(op, y, x.gradient_rows(), move |tape, dy| {
-            let (dx, accumulate) = tape.accumulator(&x)?;
-            multiply(Product { out: &dx, a: (&dy, false), b: (&w, false), bias: None, accumulate })?;
-            let ((dw, accumulate), x) = (tape.accumulator(&weight)?, x.value.top(dy.rows()));
-            multiply(Product { out: &dw, a: (&dy, true), b: (&x, false), bias: None, accumulate })?;
-            bias.map_or(Ok(()), |bias| column_sum(tape, tape.gradient_for(&bias)?, &dy))
+            let (input, (dx, written)) = (x.value.top(dy.rows()), tape.accumulator(&x)?);
+            let dh = adapter.as_ref().map(|adapter| adapter.begin_backward(tape, &dy, &input)).transpose()?;
+            multiply(Product {
+                out: &dx,
+                a: (&dy, false),
+                b: (&w, false),
+                bias: None,
+                onto: written.then_some(&dx),
+            })?;
+            adapter.iter().zip(&dh).try_for_each(|(adapter, dh)| adapter.end_backward(&dx, dh))?;
+            if let Some(weight) = weight {
+                let (dw, written) = tape.accumulator(&weight)?;
+                let onto = written.then_some(&dw);
+                multiply(Product { out: &dw, a: (&dy, true), b: (&input, false), bias: None, onto })?;
+            }
+            bias.map_or(Ok(()), |bias| column_sum(tape, bias, &dy))?;
+            residual.map_or(Ok(()), |residual| tape.pass_on(&residual, dy))
         }))
     }
 }
@@ -46,21 +83,27 @@ pub(super) fn multiply_exactly(product: Product) -> Result<()> {
     multiply_with(None, product)
 }
 
-fn multiply_with(bf16: Option<Bf16Products>, product: Product) -> Result<()> {
-    if let Some(gpu) = product.out.device().gpu() {
-        return gpu.multiply(&product);
-    }
-    let Product { out, a, b, bias, accumulate } = product;
-    let (a_values, b_values, mut out) = (a.0.read(), b.0.read(), out.write());
-    let [a, b] = [(&a_values, a), (&b_values, b)].map(|(values, (tensor, transposed))| {
-        let matrix = Matrix::new(values, tensor.rows(), tensor.cols());
-        if transposed { matrix.transposed() } else { matrix }
-    });
-    let bias = bias.map(|bias| bias.read());
-    let start = bias.as_deref().map_or(if accumulate { Start::Out } else { Start::Zero }, Start::Rows);
-    match bf16 {
-        Some(bf16) => bf16.multiply(a, b, &mut out, start),
-        None => a.multiply_parallel(b, &mut out, start),
+fn multiply_with(rounding: Option<Bf16Products>, product: Product) -> Result<()> {
+    match (product.out.device().gpu(), product.b.0.dtype()) {
+        (Some(gpu), _) => return gpu.multiply(&product),
+        (None, DType::Bf16) => multiply_on_cpu::<bf16>(rounding, product),
+        (None, _) => multiply_on_cpu::<f32>(rounding, product),
     }
     Ok(())
+}
+
+fn multiply_on_cpu<T: Element>(rounding: Option<Bf16Products>, Product { out, a, b, bias, onto }: Product) {
+    fn view<'a, T>(values: &'a [T], (tensor, transposed): (&Tensor, bool)) -> Matrix<'a, T> {
+        let matrix = Matrix::new(values, tensor.rows(), tensor.cols());
+        if transposed { matrix.transposed() } else { matrix }
+    }
+    let in_place = onto.is_some_and(|onto| std::ptr::eq(onto, out));
+    let (a_values, b_values, rows) =
+        (a.0.read(), b.0.read_as::<T>(), bias.or(onto).filter(|_| !in_place).map(Tensor::read));
+    let start = rows.as_deref().map_or(if in_place { Start::Out } else { Start::Zero }, Start::Rows);
+    let (a, b) = (view(&a_values, a), view(&b_values, b));
+    match rounding {
+        Some(rounding) => rounding.multiply(a, b, &mut out.write(), start),
+        None => a.multiply_parallel(b, &mut out.write(), start),
+    }
 }

@@ -10,16 +10,24 @@ mod embedding;
 mod gelu;
 mod info_nce;
 mod linear;
+mod lora;
 mod norm;
 mod pool;
+mod rms_norm;
+mod rope;
 mod rows;
+mod swiglu;
 mod triplet;
 
 pub(super) use attention::GPU_HEAD_SIZES;
+pub use attention::Heads;
 pub(super) use elementwise::{add_into, add_mean, round_into};
 pub use embedding::Lookup;
 pub use info_nce::Contrast;
+pub use linear::Dense;
+pub use lora::Lora;
 pub use norm::Norm;
+pub use rope::Rotary;
 
 use super::{DType, Tensor};
 

@@ -70,14 +70,13 @@ impl Tape {
             let dresidual = residual.map(|residual| tape.gradient_for(&residual)).transpose()?;
             pass.backward(&tape.gradient_for(&x)?, dresidual, &strips, &dy)?;
             let Norm { bias, gamma, beta, .. } = &pass.norm;
-            let [bias, gamma, beta] = [bias, gamma, beta].map(|weight| tape.gradient_for(&weight.var));
-            strips.finish(&[bias?, gamma?, beta?])
+            strips.finish(tape, &[bias, gamma, beta].map(|weight| weight.var.sink()))
         }))
     }
 }
 
 /// A block takes a row at a time, eight columns a thread.
-fn launch(kernel: &'static str, blocks: usize, cols: usize) -> Launch {
+pub(super) fn block_per_row(kernel: &'static str, blocks: usize, cols: usize) -> Launch {
     Launch {
         threads: (cols / 8).next_multiple_of(32),
         ..Launch::blocks(kernel, (blocks, 1)).shared_words(128)
@@ -91,7 +90,7 @@ impl Pass {
         let (cols, saved_rows, epsilon) = (x.cols(), normalized.rows(), norm.epsilon);
         if let Some(gpu) = x.device().gpu() {
             return gpu.launch(
-                launch("norm_forward", x.rows(), cols),
+                block_per_row("norm_forward", x.rows(), cols),
                 &[
                     y,
                     normalized,
@@ -145,7 +144,7 @@ impl Pass {
         let (gamma, (rows, cols)) = (&norm.gamma.var.value, dy.shape());
         if let Some(gpu) = dx.device().gpu() {
             return gpu.launch(
-                launch("norm_backward", partials.rows(), cols),
+                block_per_row("norm_backward", partials.rows(), cols),
                 &[
                     dx,
                     &dresidual,

@@ -10,17 +10,32 @@ use crate::engine::{DType, Tape, Tensor, Var};
 impl Tape {
     /// `y[i] = x[indices[i]]`, or zeros where the index is out of range.
     ///
-    /// The first `gradient_rows` rows of `y` get a gradient, and their indices must all differ.
+    /// The first `gradient_rows` rows of `y` get a gradient, and unless `x` is a constant their indices must all
+    /// differ. On the CPU, frozen bf16 rows come out as f32.
     pub fn gather(&self, x: &Var, indices: &Tensor, gradient_rows: usize) -> Result<Var> {
         let op = self.begin("rows", [x])?;
-        let y = self.scratch(x.value.dtype(), indices.count(), x.value.cols())?;
+        let dtype = if self.device().is_gpu() { x.value.dtype() } else { DType::F32 };
+        let y = self.scratch(dtype, indices.count(), x.value.cols())?;
         move_rows(Direction::Gather, &y, &x.value, indices)?;
-        let (x, indices) = (x.clone(), indices.top(gradient_rows));
+        let (x, indices) = (x.sink().wanted(), indices.top(gradient_rows));
         Ok(self.record(op, y, gradient_rows, move |tape, dy| {
+            let Some(x) = x else { return Ok(()) };
             let dx = tape.gradient_for(&x)?;
             dx.fill(0.0)?;
             dx.scatter(&indices, &dy)
         }))
+    }
+
+    /// The rows of `x`, all of which must get a gradient, and then those of a constant.
+    pub fn append(&self, x: &Var, more: &Tensor) -> Result<Var> {
+        let op = self.begin("rows", [x])?;
+        let rows = x.value.rows();
+        assert_eq!(x.gradient_rows(), rows);
+        let y = self.scratch(more.dtype(), rows + more.rows(), more.cols())?;
+        y.top(rows).copy_from(&x.value)?;
+        y.slice(rows..y.rows()).copy_from(more)?;
+        let (x, all) = (x.sink(), y.rows());
+        Ok(self.record(op, y, all, move |tape, dy| tape.pass_on(&x, dy.top(rows))))
     }
 
     /// These rows of `x`, without copying. All of `x` must get a gradient.
@@ -51,9 +66,9 @@ enum Direction {
 fn move_rows(direction: Direction, picked: &Tensor, whole: &Tensor, indices: &Tensor) -> Result<()> {
     let (rows, cols) = picked.shape();
     super::expect(indices, DType::I32, (rows, 1));
-    super::expect_vector_rows(picked, whole.dtype());
     assert_eq!(whole.cols(), cols);
     if let Some(gpu) = picked.device().gpu() {
+        super::expect_vector_rows(picked, whole.dtype());
         let kernel = if direction == Direction::Gather { "rows_gather" } else { "rows_scatter" };
         let pieces = cols * picked.dtype().size() / 16;
         return gpu.launch(
@@ -64,6 +79,7 @@ fn move_rows(direction: Direction, picked: &Tensor, whole: &Tensor, indices: &Te
     for (row, &index) in indices.read_as::<i32>().iter().enumerate() {
         let near = picked.slice(row..row + 1);
         match (&direction, row_within(index, whole.rows()).map(|row| whole.slice(row..row + 1))) {
+            (Direction::Gather, Some(far)) if far.dtype() == DType::Bf16 => near.set_f32(&far.to_f32()?)?,
             (Direction::Gather, Some(far)) => near.copy_from(&far)?,
             (Direction::Gather, None) => near.fill(0.0)?,
             (Direction::Scatter, Some(far)) => far.copy_from(&near)?,

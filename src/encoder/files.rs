@@ -1,0 +1,40 @@
+//! The files of a model or an adapter, in a folder or on the Hugging Face Hub.
+
+use std::path::{Path, PathBuf};
+
+use super::hub::{Hub, Progress};
+use crate::error::InFile;
+use crate::{Error, Result};
+
+pub struct Files<'a> {
+    /// The Hub id, or the folder's absolute path.
+    pub name: String,
+    locate: &'a dyn Fn(&str) -> Result<Option<PathBuf>>,
+}
+
+impl Files<'_> {
+    /// Gives `gather` the files of a folder or, failing that, of a Hub id: the cached ones if they are enough.
+    pub fn with<T>(source: &str, progress: &Progress, gather: impl Fn(&Files) -> Result<T>) -> Result<T> {
+        let folder = Path::new(source);
+        if folder.is_dir() {
+            let folder = folder.canonicalize().in_file(folder)?;
+            let locate = |file: &str| Ok(Some(folder.join(file)).filter(|path| path.is_file()));
+            return gather(&Files { name: folder.to_string_lossy().into_owned(), locate: &locate });
+        }
+        let hub = Hub::new(source, progress.clone())?;
+        gather(&Files { name: source.into(), locate: &|file| hub.cached(file) })
+            .or_else(|_| gather(&Files { name: source.into(), locate: &|file| hub.download(file) }))
+    }
+
+    pub fn find(&self, file: &str) -> Result<Option<PathBuf>> {
+        (self.locate)(file)
+    }
+
+    pub fn require(&self, file: &str, advice: &str) -> Result<PathBuf> {
+        self.find(file)?.ok_or_else(|| self.lacks(&format!("{file}{advice}")))
+    }
+
+    pub fn lacks(&self, what: &str) -> Error {
+        Error::Model(format!("{} has no {what}", self.name))
+    }
+}
