@@ -175,4 +175,24 @@ class BlockReducer {
         for (unsigned warp = 0; warp < blockDim.x / 32; ++warp) x = fmaxf(x, slots[warp].x);
         return x;
     }
+
+    // In place, on values that the whole block can see before, and after.
+    __device__ __forceinline__ void softmax(float *values, int count) {
+        float largest = -INFINITY, total = 0.0f;
+        for (int i = threadIdx.x; i < count; i += blockDim.x) largest = fmaxf(largest, values[i]);
+        largest = max(largest);
+        for (int i = threadIdx.x; i < count; i += blockDim.x) total += values[i] = expf(values[i] - largest);
+        total = sum(total);
+        for (int i = threadIdx.x; i < count; i += blockDim.x) values[i] /= total;
+        __syncthreads();
+    }
+
+    // Likewise, from the gradient of the softmax `weights` to `scale` times that of its input.
+    __device__ __forceinline__ void softmax_backward(float *d, const float *weights, int count, float scale) {
+        float mean = 0.0f;
+        for (int i = threadIdx.x; i < count; i += blockDim.x) mean += weights[i] * d[i];
+        mean = sum(mean);
+        for (int i = threadIdx.x; i < count; i += blockDim.x) d[i] = scale * weights[i] * (d[i] - mean);
+        __syncthreads();
+    }
 };

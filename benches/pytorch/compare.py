@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+import hpcl_step
 import ops_torch
 import sirus_torch
 import torch
@@ -40,8 +41,9 @@ def peer_timings(parts: list[str], model: Path, data: Path) -> Iterator[Timing]:
     if "model" in parts:
         workload = Workload(model, data)
         yield from transformers_step.timings(workload)
-        if ON_GPU and not workload.is_decoder:
-            yield from sirus_torch.timings(workload)
+        if not workload.is_decoder:
+            yield from hpcl_step.timings(workload)
+            yield from sirus_torch.timings(workload) if ON_GPU else ()
     if "kernel" in parts:
         yield from ops_torch.timings()
 

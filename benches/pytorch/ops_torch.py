@@ -32,6 +32,11 @@ def triplet(to_classes: Tensor, to_clusters: Tensor, labels: Tensor, clusters: T
     return F.relu(own - of_class + 1) + F.relu(rival - own + 1)
 
 
+def cross_attention(base: Tensor, q: Tensor, kv: Tensor) -> Tensor:
+    keys, values = kv.chunk(2, -1)
+    return base + (q @ keys.mT / q.shape[-1] ** 0.5).softmax(-1) @ values
+
+
 def leaf(*shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
     return (2 * torch.rand(*shape, device=DEVICE, dtype=dtype) - 1).requires_grad_()
 
@@ -61,6 +66,7 @@ def timings() -> Iterator[Timing]:
             (cosine, f"{rows} x {bank} x {WIDTH}", [leaf(rows, WIDTH), leaf(bank, WIDTH)]),
             (info_nce, f"{rows} x {bank}", [leaf(rows, bank), labels, count(bank) % CLASSES, weights]),
             (triplet, f"{rows} x {classes}", [leaf(rows, classes), leaf(rows, classes), labels, count(classes) // 2]),
+            (cross_attention, f"{rows // 4} x 10 x 1536", [leaf(rows // 4, 10, n * 1536) for n in (1, 1, 2)]),
         ]
         for op, size, inputs in cases:
             name = f"{op.__name__} + backward"

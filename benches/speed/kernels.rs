@@ -28,6 +28,7 @@ pub fn run(device: &Device, table: &mut Table) -> Result<()> {
         bench.decoder(*tokens)?;
         bench.adapters(*tokens)?;
     }
+    [4, rows / 4].into_iter().try_for_each(|episodes| bench.episodes(episodes))?;
     bench.losses(16, 500, 80)?;
     bench.losses(rows, rows, rows)?;
     [80, 1024].into_iter().try_for_each(|relations| bench.clustering(relations))?;

@@ -2,6 +2,7 @@
 
 mod bench;
 mod decoder_kernels;
+mod episodic;
 mod kernels;
 mod model;
 mod table;
@@ -56,7 +57,9 @@ fn main() -> Result<()> {
     let device = Device::open(arguments.device)?;
     let mut table = Table::new(device.to_string(), arguments.filters);
     kernels::run(&device, &mut table)?;
-    if model::ROWS.iter().any(|name| table.wants("model", name)) {
+    let wanted =
+        [&model::ROWS[..], &episodic::ROWS].map(|rows| rows.iter().any(|name| table.wants("model", name)));
+    if wanted.contains(&true) {
         let scratch = tempfile::tempdir()?;
         let workload = match arguments.model.zip(arguments.data) {
             Some((model, data)) => Workload { checkpoint: Checkpoint::find(&model, |_, _| {})?, data },
@@ -64,7 +67,13 @@ fn main() -> Result<()> {
                 Workload::random(arguments.shape, arguments.workload.as_deref().unwrap_or(scratch.path()))?
             }
         };
-        model::run(&device, &workload, arguments.profile, &mut table)?;
+        if wanted[0] {
+            model::run(&device, &workload, arguments.profile, &mut table)?;
+        }
+        // Four episodes of a 7B model's activations would not fit a 24 GB card.
+        if wanted[1] && !workload.checkpoint.is_decoder() {
+            episodic::run(&device, &workload, arguments.profile, &mut table)?;
+        }
     }
     if let Some(path) = arguments.json {
         std::fs::write(path, serde_json::to_string_pretty(&table)?)?;

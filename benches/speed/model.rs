@@ -1,14 +1,16 @@
 //! The whole model: a training step, encoding, and on a GPU a whole seed.
 
+use std::borrow::Borrow;
+use std::iter::repeat_with;
 use std::time::Instant;
 
 use rand::SeedableRng;
 use rand::seq::index;
 use relata::Result;
 use relata::data::{Benchmark, Split};
-use relata::encoder::{Encoder, Sequence};
+use relata::encoder::Encoder;
 use relata::engine::{Adam, DType, Device, Tensor};
-use relata::method::{Random, SirusConfig, SirusLoss, Trainer};
+use relata::method::{Objective, Random, SirusLoss, Trainer};
 use relata::protocol::{Continual, ContinualConfig, Overrides};
 use relata::report::profile_table;
 
@@ -47,12 +49,30 @@ pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Tabl
     }
     for seen in [10, 80].map(|seen| descriptions.len().min(seen)) {
         if table.wants("model", "step") {
-            if profile {
-                device.start_profile();
-            }
-            let seconds = step_seconds(&encoder, &config.sirus, &sentences, &descriptions[..seen])?;
-            table.add("step", &format!("{seen} relations seen"), seconds, Work::Latency);
-            device.take_profile().iter().for_each(|profile| eprintln!("\n{}", profile_table(profile)));
+            let examples: Vec<_> = sentences.iter().copied().zip((0..seen).cycle()).collect();
+            let (bank, adam) = (
+                Tensor::zeros(device, DType::F32, examples.len(), encoder.width())?,
+                Adam::new(&[encoder.parameters()])?,
+            );
+            let (config, descriptions, mut random) =
+                (&config.sirus, &descriptions[..seen], Random::seed_from_u64(0));
+            let loss = SirusLoss {
+                encoder: &encoder,
+                config,
+                descriptions,
+                examples: &examples,
+                bank: &bank,
+                cmi_matrix: None,
+            };
+            let draw = || {
+                index::sample(&mut random, examples.len(), config.batch_size.min(examples.len())).into_vec()
+            };
+            table.add(
+                "step",
+                &format!("{seen} relations seen"),
+                step_seconds(device, &adam, &loss, profile, 10, draw)?,
+                Work::Latency,
+            );
         }
     }
     if device.is_gpu() && table.wants("model", "seed") {
@@ -79,32 +99,29 @@ pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Tabl
     Ok(())
 }
 
-/// The mean time of a SIRUS step on random batches, all the host's work included.
-fn step_seconds(
-    encoder: &Encoder,
-    config: &SirusConfig,
-    sentences: &[&Sequence],
-    descriptions: &[&Sequence],
+/// The mean time of a step on batches from `draw`, all the host's work included. A CPU takes `cpu_steps`.
+pub fn step_seconds<O: Objective, B: Borrow<O::Batch> + Clone>(
+    device: &Device,
+    adam: &Adam,
+    objective: &O,
+    profile: bool,
+    cpu_steps: usize,
+    draw: impl FnMut() -> B,
 ) -> Result<f64> {
-    let (device, mut random) = (encoder.device(), Random::seed_from_u64(0));
-    let examples: Vec<_> = sentences.iter().copied().zip((0..descriptions.len()).cycle()).collect();
-    let bank = Tensor::zeros(device, DType::F32, examples.len(), encoder.width())?;
-    let loss =
-        SirusLoss { encoder, config, descriptions, examples: &examples, bank: &bank, cmi_matrix: None };
-    let mut draw =
-        |_| index::sample(&mut random, examples.len(), config.batch_size.min(examples.len())).into_vec();
-    // A GPU must see each shape twice before it replays it.
-    let (batches, warm): (Vec<_>, _) = if device.is_gpu() {
-        ((0..32).map(&mut draw).collect::<Vec<_>>().into_iter().cycle().take(192).collect(), 64)
-    } else {
-        ((0..10).map(&mut draw).collect(), 2)
-    };
-    let (adam, mut started) = (Adam::new(&[encoder.parameters()])?, Instant::now());
-    // The trainer waits for the device after step 64 and after the last.
-    Trainer { device, adam: &adam, learning_rate: 1e-5 }.train(&loss, &batches, &mut random, |step| {
+    // A GPU must see each shape twice before it replays it. The trainer waits for it after step 64 and after the last.
+    let (different, steps, warm) =
+        if device.is_gpu() { (32, 192, 64) } else { (cpu_steps, cpu_steps, cpu_steps.div_ceil(5)) };
+    let (batches, mut started): (Vec<_>, _) = (repeat_with(draw).take(different).collect(), Instant::now());
+    let batches = (0..steps).map(|step| batches[step % different].clone());
+    let trainer = Trainer { device, adam, learning_rate: &|_| 1e-5, steps_taken: 0 };
+    trainer.train(objective, batches, &mut Random::seed_from_u64(0), |step| {
         if step == warm {
             started = Instant::now();
+            profile.then(|| device.start_profile());
         }
+        Ok(())
     })?;
-    Ok(started.elapsed().as_secs_f64() / (batches.len() - warm) as f64)
+    let seconds = started.elapsed().as_secs_f64() / (steps - warm) as f64;
+    device.take_profile().iter().for_each(|profile| eprintln!("\n{}", profile_table(profile)));
+    Ok(seconds)
 }

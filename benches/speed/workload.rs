@@ -62,13 +62,22 @@ fn write_benchmark(folder: &Path, random: &mut Random) -> Result<()> {
     };
     fs::create_dir_all(folder)?;
     let descriptions: String =
-        (0..80).map(|relation| format!("{relation}\tname\t{}\n", text(4..=20))).collect();
+        (0..80).map(|relation| format!("{relation}\tw{relation} w1\t{}\n", text(4..=20))).collect();
     fs::write(folder.join("../relation_description.txt"), descriptions)?;
     for (file, later_shots) in [("train_0.txt", 5), ("test_0.txt", 100)] {
         let relations =
             (0..100).flat_map(|shot| (1..=80).filter(move |&relation| shot < later_shots || relation > 70));
         let lines = relations.map(|relation| {
-            format!("{relation}\t1\t{}\t{}\t0\t{}\t0\t-\t-\n", text(12..=46), text(1..=5), text(1..=5))
+            let [head, between, tail] = [1..=5, 6..=40, 1..=5].map(&mut text);
+            let indices = |words: &str, before: &[&str]| {
+                let start: usize = before.iter().map(|words| words.split(' ').count()).sum();
+                (start..start + words.split(' ').count())
+                    .map(|index| index.to_string())
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            };
+            let (at_head, at_tail) = (indices(&head, &[]), indices(&tail, &[&head, &between]));
+            format!("{relation}\t1\t{head} {between} {tail}\t{head}\t{at_head}\t{tail}\t{at_tail}\t-\t-\n")
         });
         fs::write(folder.join(file), lines.collect::<String>())?;
     }

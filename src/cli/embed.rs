@@ -8,10 +8,9 @@ use clap::Args;
 use rayon::prelude::*;
 use relata::data::Lines;
 use relata::encoder::{Encoder, EncoderConfig};
-use relata::engine::{Device, DeviceChoice};
 use serde::Serialize;
 
-use super::describe;
+use super::DeviceArgument;
 use super::model::{ModelArguments, find_checkpoint};
 
 #[derive(Args)]
@@ -24,9 +23,8 @@ pub struct Arguments {
     pooling: Option<String>,
     #[command(flatten)]
     model: ModelArguments,
-    /// Where to compute: auto, cpu, cpu:f32, cuda or cuda:N
-    #[arg(long, default_value = "auto")]
-    device: DeviceChoice,
+    #[command(flatten)]
+    device: DeviceArgument,
 }
 
 #[derive(Serialize)]
@@ -43,8 +41,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let mut overrides = arguments.model.overrides()?;
     overrides.set_some("pooling", arguments.pooling.as_deref());
     overrides.apply(EncoderConfig::default())?;
-    let device = Device::open(arguments.device)?;
-    eprintln!("{}", describe(arguments.device, &device));
+    let device = arguments.device.open()?;
     let checkpoint = find_checkpoint(&overrides)?;
     let encoder = Encoder::load_as(&checkpoint, &overrides.apply(checkpoint.config())?, &device)?;
     // Several batches' worth at a time, however long the input.

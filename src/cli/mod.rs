@@ -4,10 +4,11 @@ mod continual;
 mod data;
 mod doctor;
 mod embed;
+mod episodic;
 mod model;
 
 use anyhow::Result;
-use clap::Parser;
+use clap::{Args, Parser};
 use indicatif::{ProgressBar, ProgressStyle};
 use relata::engine::{Device, DeviceChoice, Driver};
 
@@ -17,6 +18,9 @@ use relata::engine::{Device, DeviceChoice, Driver};
 pub enum Command {
     /// Learn a benchmark's tasks one after another, and measure accuracy after each
     Continual(continual::Arguments),
+    /// N-way K-shot classification of unseen relations
+    #[command(subcommand)]
+    Episodic(episodic::Command),
     /// Turn lines of text into vectors, as JSON Lines
     Embed(embed::Arguments),
     /// Download a public data set, verify it, and print its folder
@@ -29,10 +33,24 @@ impl Command {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Continual(arguments) => continual::run(&arguments),
+            Self::Episodic(command) => command.run(),
             Self::Embed(arguments) => embed::run(&arguments),
             Self::Data(arguments) => data::run(&arguments),
             Self::Doctor => doctor::run(),
         }
+    }
+}
+
+#[derive(Args)]
+struct DeviceArgument {
+    /// Where to compute: auto, cpu, cpu:f32, cuda or cuda:N
+    #[arg(long, default_value = "auto")]
+    device: DeviceChoice,
+}
+
+impl DeviceArgument {
+    fn open(&self) -> Result<Device> {
+        Ok(Device::open(self.device).inspect(|device| eprintln!("{}", describe(self.device, device)))?)
     }
 }
 

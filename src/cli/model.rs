@@ -43,12 +43,18 @@ impl ModelArguments {
 }
 
 pub fn find_checkpoint(overrides: &Overrides) -> Result<Checkpoint> {
+    with_download_bar(|progress| overrides.checkpoint(progress))
+}
+
+pub fn with_download_bar<T>(
+    work: impl FnOnce(Box<dyn Fn(u64, u64) + Send + Sync>) -> relata::Result<T>,
+) -> Result<T> {
     let bar = progress_bar("downloading the model {wide_bar} {bytes}/{total_bytes}");
     let shown = bar.clone();
-    let checkpoint = overrides.checkpoint(move |done, all| {
+    let outcome = work(Box::new(move |done, all| {
         shown.set_length(all);
         shown.set_position(done);
-    });
+    }));
     bar.finish_and_clear();
-    Ok(checkpoint?)
+    Ok(outcome?)
 }

@@ -115,7 +115,7 @@ impl Benchmark {
         let descriptions: Vec<_> = self.relations.iter().map(|relation| &relation.description).collect();
         let examples = [&self.train, &self.held_out].map(|examples| {
             let fields = examples.items.iter().map(|Example { mention, relation, .. }| {
-                (relation, &mention.text, &mention.head, &mention.tail)
+                (relation, mention.text(), mention.head(), mention.tail())
             });
             fields.collect::<Vec<_>>()
         });

@@ -1,29 +1,103 @@
-//! Files that relata reads and writes whole.
+//! Files that relata reads and writes whole, and the folders that it owns.
 
-use std::fs::{self, File};
-use std::io::Write;
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::Value;
 
-use crate::Result;
+use super::text::decode;
 use crate::error::InFile;
+use crate::{Error, Result};
+
+const LOCK_FILE: &str = ".relata-lock";
+const PARTIAL_PREFIX: &str = ".relata-partial-";
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
-    serde_json::from_slice(&fs::read(path).in_file(path)?).in_file(path)
+    serde_json::from_str(&io::read_to_string(decode(File::open(path).in_file(path)?)).in_file(path)?)
+        .in_file(path)
+}
+
+/// Reads one of relata's own files, whose `format_version` must be at most `newest`.
+pub fn read_versioned<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<T> {
+    let damaged = |reason: serde_json::Error| {
+        Error::file(path, format!("this is damaged, or is not relata's ({reason})"))
+    };
+    let json: Value = serde_json::from_slice(&fs::read(path).in_file(path)?).map_err(damaged)?;
+    match json["format_version"].as_u64() {
+        Some(version) if version > newest.into() => {
+            Err(Error::file(path, format!("format version {version} is newer than this relata; upgrade it")))
+        }
+        _ => T::deserialize(json).map_err(damaged),
+    }
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {
     write_atomically(path, (serde_json::to_string_pretty(value).in_file(path)? + "\n").as_bytes())
 }
 
-/// Replaces `path` so that a crash or a full disk leaves the old file or the new one, whole.
 pub fn write_atomically(path: &Path, bytes: &[u8]) -> Result<()> {
+    replace_file(path, |partial| fs::write(partial, bytes).in_file(path))
+}
+
+/// Has `write` fill another file, which then replaces `path`: a crash or a full disk leaves the old or the new, whole.
+pub fn replace_file(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let folder = path.parent().expect("a file has a folder");
     fs::create_dir_all(folder).in_file(folder)?;
     // `create_new` gives the usual permissions; tempfile's own would hide the file from colleagues.
-    let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path)).in_file(folder)?;
-    file.write_all(bytes).and_then(|()| file.as_file().sync_all()).in_file(path)?;
-    file.persist(path).map(drop).in_file(path)
+    let partial = tempfile::Builder::new()
+        .prefix(PARTIAL_PREFIX)
+        .make_in(folder, |path| File::create_new(path))
+        .in_file(folder)?;
+    let partial = partial.into_temp_path();
+    write(&partial)?;
+    File::options().append(true).open(&partial).and_then(|file| file.sync_all()).in_file(path)?;
+    partial.persist(path).in_file(path)?;
+    sync_folder(folder)
+}
+
+/// Makes the folder's entries last through a power cut. Only Unix can open a folder for that.
+pub fn sync_folder(folder: &Path) -> Result<()> {
+    let folder = folder.join(".");
+    if cfg!(unix) {
+        File::open(&folder).and_then(|folder| folder.sync_all()).in_file(&folder)
+    } else {
+        Ok(())
+    }
+}
+
+/// Creates the folder, and keeps other writers out for as long as the result lives.
+pub fn lock_folder(folder: &Path) -> Result<File> {
+    fs::create_dir_all(folder).in_file(folder)?;
+    let lock = File::options().create(true).append(true).open(folder.join(LOCK_FILE)).in_file(folder)?;
+    // Some cluster file systems have no locks at all, which is no reason to refuse.
+    if let Err(TryLockError::WouldBlock) = lock.try_lock() {
+        return Err(Error::file(folder, "another relata is writing here; wait for it to finish"));
+    }
+    for entry in fs::read_dir(folder).in_file(folder)?.flatten() {
+        if entry.file_name().to_string_lossy().starts_with(PARTIAL_PREFIX) {
+            fs::remove_file(entry.path()).in_file(&entry.path())?;
+        }
+    }
+    Ok(lock)
+}
+
+/// [`lock_folder`] for a folder that holds `own_file`, or nothing of anyone else's.
+pub fn claim_folder(folder: &Path, own_file: &str) -> Result<File> {
+    let is_foreign = match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => false,
+        entries => entries
+            .in_file(folder)?
+            .flatten()
+            .any(|entry| !entry.file_name().to_string_lossy().starts_with(".relata-")),
+    };
+    if is_foreign && !folder.join(own_file).is_file() {
+        return Err(Error::file(
+            folder,
+            format!("this folder has other files and no {own_file}, so it is left alone; choose a new one"),
+        ));
+    }
+    lock_folder(folder)
 }

@@ -1,10 +1,13 @@
-//! The benchmark's tab-separated files, also as a spreadsheet saves them.
+//! Tables of one row a line, also as a spreadsheet saves them.
 
 use std::path::Path;
 
 use super::Lines;
 use crate::Result;
 use crate::error::InFile;
+
+/// What may stand between fields, the likeliest first.
+pub const SEPARATORS: [char; 4] = ['\t', ';', '|', ','];
 
 /// A line's number and its fields, trimmed, without the empty ones at its end.
 pub type Row = (usize, Vec<String>);
@@ -15,7 +18,7 @@ pub fn read(path: &Path, columns: usize) -> Result<Vec<Row>> {
     let fits = |separator: char| {
         2 * lines.iter().filter(|(_, line)| line.split(separator).count() >= columns).count() >= lines.len()
     };
-    let separator = ['\t', ';', '|', ','].into_iter().find(|&separator| fits(separator)).unwrap_or('\t');
+    let separator = SEPARATORS.into_iter().find(|&separator| fits(separator)).unwrap_or('\t');
     // The published files have bare quotation marks in their sentences; a spreadsheet's never do.
     let quoted =
         separator != '\t' || lines.iter().flat_map(|(_, line)| line.split('\t')).all(has_no_bare_quote);
@@ -33,6 +36,17 @@ pub fn read(path: &Path, columns: usize) -> Result<Vec<Row>> {
         }
     }
     Ok(rows)
+}
+
+/// The fields between tabs, without a spreadsheet's quoting unless the line has bare quotation marks.
+pub fn split_tabs(line: &str) -> Vec<String> {
+    let is_quoted = line.split('\t').all(has_no_bare_quote);
+    line.split('\t').map(|field| if is_quoted { unquoted(field) } else { field.into() }).collect()
+}
+
+pub fn unquoted(field: &str) -> String {
+    let inside = field.trim().strip_prefix('"').and_then(|rest| rest.strip_suffix('"'));
+    inside.map_or(field.into(), |inside| inside.replace("\"\"", "\""))
 }
 
 fn has_no_bare_quote(field: &str) -> bool {

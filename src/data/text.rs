@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
 
 use crate::error::InFile;
 use crate::{Error, Result};
@@ -12,9 +13,26 @@ use crate::{Error, Result};
 /// The longest line that any input may have.
 pub const MAX_LINE_BYTES: usize = 1 << 20;
 
+/// Opens a file, and unzips it if its name ends in `.gz`.
+pub(super) fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
+    let file = File::open(path).in_file(path)?;
+    Ok(if path.extension().is_some_and(|extension| extension == "gz") {
+        Box::new(MultiGzDecoder::new(file))
+    } else {
+        Box::new(file)
+    })
+}
+
+/// UTF-8 without its BOM, or UTF-16 that has one as UTF-8.
+pub(super) fn decode(reader: impl Read + Send + 'static) -> Box<dyn BufRead + Send> {
+    Box::new(BufReader::new(
+        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader),
+    ))
+}
+
 /// The lines that are not blank, with their numbers from 1. Reads UTF-8, and UTF-16 that has a BOM.
 pub struct Lines {
-    reader: Box<dyn BufRead>,
+    reader: Box<dyn BufRead + Send>,
     path: PathBuf,
     number: usize,
     after_cr: bool,
@@ -23,13 +41,17 @@ pub struct Lines {
 impl Lines {
     /// The lines of a file.
     pub fn open(path: &Path) -> Result<Self> {
-        Ok(Self::new(File::open(path).in_file(path)?, path))
+        Ok(Self::new(open(path)?, path))
     }
 
     /// The lines of a stream, which errors call `name`.
-    pub fn new(reader: impl Read + 'static, name: &Path) -> Self {
-        let decoded = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
-        Self { reader: Box::new(BufReader::new(decoded)), path: name.to_owned(), number: 0, after_cr: false }
+    pub fn new(reader: impl Read + Send + 'static, name: &Path) -> Self {
+        Self { reader: decode(reader), path: name.to_owned(), number: 0, after_cr: false }
+    }
+
+    /// What errors call them.
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     fn read(&mut self) -> Result<Option<(usize, String)>> {

@@ -97,9 +97,14 @@ impl Checkpoint {
         EncoderConfig { model: self.name.clone(), adapters, attention, pooling, ..EncoderConfig::default() }
     }
 
-    /// The model as the papers train it: BERT whole, and a decoder through an adapter of rank 8.
-    pub fn training_config(&self) -> EncoderConfig {
-        EncoderConfig { lora_rank: if self.is_decoder() { 8 } else { 0 }, ..self.config() }
+    /// The model as the papers train it: BERT whole, and a decoder through an adapter of rank 8. Unless a preset says
+    /// otherwise, a causal one is read at its last token, the only one that has seen the whole text.
+    pub fn training_config(&self, attention: Option<Attention>) -> EncoderConfig {
+        let own = self.config();
+        let attention = attention.unwrap_or(own.attention);
+        let pooling =
+            if attention == Attention::Causal && self.preset.is_none() { Pooling::Last } else { own.pooling };
+        EncoderConfig { lora_rank: if self.is_decoder() { 8 } else { 0 }, attention, pooling, ..own }
     }
 
     pub(super) fn open(&self) -> Result<Weights> {

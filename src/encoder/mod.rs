@@ -24,6 +24,7 @@ mod decoder;
 mod decoder_config;
 mod files;
 mod hub;
+mod markers;
 mod preset;
 mod save;
 mod stack;
@@ -31,6 +32,7 @@ mod template;
 mod tokenizer;
 mod trained;
 mod weights;
+mod window;
 
 use std::cell::RefCell;
 use std::ops::Range;
@@ -38,6 +40,7 @@ use std::rc::Rc;
 
 pub use checkpoint::Checkpoint;
 pub use config::{Attention, EncoderConfig, Pooling};
+pub use markers::{Marked, Markers};
 pub use stack::NamedTensor;
 pub use template::Template;
 pub use tokenizer::Tokenizer;
@@ -74,7 +77,7 @@ impl Sequence {
         self.pooled.clone()
     }
 
-    /// Whether the text lost its end in order to fit.
+    /// Whether the text lost a part in order to fit.
     pub fn was_cut(&self) -> bool {
         self.cut
     }
@@ -270,6 +273,13 @@ impl Encoder {
     pub fn forward(&self, tape: &Tape, dropout: f32) -> Result<Var> {
         let riders = tape.nested().map(|tape| self.model.vectors(&tape, 0.0)).transpose()?;
         let vectors = self.model.vectors(tape, dropout)?;
-        riders.map_or(Ok(vectors.clone()), |riders| tape.append(&vectors, &riders.value))
+        riders.map_or(Ok(vectors.clone()), |riders| tape.append(&vectors, &riders))
+    }
+
+    /// The states that [`forward`](Self::forward) would pool, and where each sequence's start. None may be without gradient
+    /// on a training tape.
+    pub fn states(&self, tape: &Tape, dropout: f32) -> Result<(Var, Tensor)> {
+        let batch = Batch::fed(tape);
+        Ok((self.model.states(tape, &batch, dropout)?, batch.offsets))
     }
 }

@@ -27,7 +27,7 @@ impl Encoder {
         let (prompts, tensors): (Vec<_>, Vec<_>) =
             self.tensors()?.into_iter().partition(|tensor| tensor.name == SOFT_PROMPTS_NAME);
         if !prompts.is_empty() {
-            write_tensors(&folder.join(SOFT_PROMPTS_FILE), "", &prompts)?;
+            NamedTensor::write(&folder.join(SOFT_PROMPTS_FILE), "", &prompts)?;
         }
         if self.config.lora_rank > 0 {
             self.save_adapter(folder, &tensors)
@@ -62,7 +62,7 @@ impl Encoder {
             "lora_alpha": lora_alpha,
             "lora_dropout": lora_dropout,
         });
-        write_tensors(&folder.join(adapter::WEIGHTS_FILE), "base_model.model.", tensors)?;
+        NamedTensor::write(&folder.join(adapter::WEIGHTS_FILE), "base_model.model.", tensors)?;
         write_json(&folder.join(adapter::CONFIG_FILE), &config)
     }
 
@@ -83,7 +83,7 @@ impl Encoder {
                 tensors.push(NamedTensor { name: name.clone(), shape: stored.shape().to_vec(), values });
             }
         }
-        write_tensors(&folder.join("model.safetensors"), "", &tensors)?;
+        NamedTensor::write(&folder.join("model.safetensors"), "", &tensors)?;
 
         let mut config: Value = read_json(&self.checkpoint.config_file)?;
         if let Some(config) = config.as_object_mut() {
@@ -103,12 +103,19 @@ impl Encoder {
     }
 }
 
-/// Writes f32 tensors as safetensors, with `prefix` before each name.
-pub(crate) fn write_tensors(path: &Path, prefix: &str, tensors: &[NamedTensor]) -> Result<()> {
-    let views = tensors.iter().map(|NamedTensor { name, shape, values }| {
-        let view = TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values));
-        (format!("{prefix}{name}"), view.expect("a tensor has as many values as its shape says"))
-    });
-    let format = HashMap::from([("format".into(), "pt".into())]);
-    write_atomically(path, &safetensors::serialize(views, Some(format)).in_file(path)?)
+impl NamedTensor {
+    /// Writes f32 tensors as safetensors, with `prefix` before each name.
+    pub(crate) fn write(path: &Path, prefix: &str, tensors: &[Self]) -> Result<()> {
+        let views = tensors.iter().map(|Self { name, shape, values }| {
+            let view = TensorView::new(Dtype::F32, shape.clone(), bytemuck::cast_slice(values));
+            (format!("{prefix}{name}"), view.expect("a tensor has as many values as its shape says"))
+        });
+        let format = HashMap::from([("format".into(), "pt".into())]);
+        write_atomically(path, &safetensors::serialize(views, Some(format)).in_file(path)?)
+    }
+
+    /// The values of one tensor of a file, which must have this shape.
+    pub(crate) fn read(path: &Path, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
+        Ok(Weights::open(&path.to_string_lossy(), &[path.to_owned()])?.values(name, shape)?.into_owned())
+    }
 }

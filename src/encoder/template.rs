@@ -1,5 +1,8 @@
 //! How a mention and a description are put to a model.
 
+use tokenizers::Offsets;
+
+use super::window::Window;
 use super::{Encoder, Pooling, SOFT_PROMPTS, Sequence, Tokenizer};
 use crate::data::Mention;
 use crate::{Error, Result};
@@ -34,14 +37,17 @@ impl Template {
         })
     }
 
-    /// A sequence that is too long loses the end of its sentence, never any of the prompt.
-    pub fn mention(&self, Mention { text, head, tail }: &Mention) -> Result<Sequence> {
-        let Self { tokenizer, prompt_length, .. } = self;
+    /// A sentence that is too long is cut around its entities if their [spans](Mention::spans) are known, and otherwise
+    /// loses its end. The prompt is never cut.
+    pub fn mention(&self, mention: &Mention) -> Result<Sequence> {
+        let (Self { tokenizer, prompt_length, .. }, text, head, tail) =
+            (self, mention.text(), mention.head(), mention.tail());
         let Some(mask) = tokenizer.mask else {
             let prompted = format!(r#"{text} The relation between " {head} " and " {tail} " is :"#);
-            let (mut words, offsets) = tokenizer.words_with_offsets(&prompted)?;
-            let prompt = words.split_off(offsets.partition_point(|offsets| offsets.1 <= text.len()));
-            return self.fit(&words, &prompt);
+            let (mut words, mut offsets) = tokenizer.words_with_offsets(&prompted)?;
+            offsets.truncate(offsets.partition_point(|offsets| offsets.1 <= text.len()));
+            let prompt = words.split_off(offsets.len());
+            return self.fit(mention, (words, offsets), &prompt);
         };
         let gap = |index: usize| {
             (index * prompt_length..(index + 1) * prompt_length)
@@ -50,7 +56,7 @@ impl Template {
         };
         let from_mask = [vec![mask], gap(2), tokenizer.words(tail)?, gap(3)].concat();
         let prompt = [gap(0), tokenizer.words(head)?, gap(1), from_mask.clone()].concat();
-        let sequence = self.fit(&tokenizer.words(text)?, &prompt)?;
+        let sequence = self.fit(mention, tokenizer.words_with_offsets(text)?, &prompt)?;
         let mask = sequence.ids.len() - 1 - from_mask.len();
         Ok(Sequence { pooled: mask..mask + 1, ..sequence })
     }
@@ -60,15 +66,25 @@ impl Template {
         self.tokenizer.text(description, self.pooling, self.max_tokens)
     }
 
-    fn fit(&self, sentence: &[u32], prompt: &[u32]) -> Result<Sequence> {
+    fn fit(
+        &self,
+        mention: &Mention,
+        (mut sentence, offsets): (Vec<u32>, Vec<Offsets>),
+        prompt: &[u32],
+    ) -> Result<Sequence> {
         let (fixed, max_tokens) = (self.tokenizer.frame_length() + prompt.len(), self.max_tokens);
-        if fixed >= max_tokens {
-            let message = format!(
-                "the entities and the prompt take {fixed} of {max_tokens} tokens, leaving none for the sentence"
-            );
-            return Err(Error::Input(message));
+        let too_long = || {
+            Error::Input(format!(
+                "the entities and the prompt take {fixed} of {max_tokens} tokens, leaving too few for the sentence"
+            ))
+        };
+        let budget = max_tokens.checked_sub(fixed).filter(|&budget| budget > 0).ok_or_else(too_long)?;
+        match mention.spans() {
+            Some(spans) => {
+                sentence = Window::new(sentence, &offsets, spans).cut(budget).ok_or_else(too_long)?.ids
+            }
+            None => sentence.truncate(budget),
         }
-        let kept = &sentence[..sentence.len().min(max_tokens - fixed)];
-        self.tokenizer.frame(&[kept, prompt].concat(), self.pooling, kept.len() < sentence.len())
+        self.tokenizer.frame(&[&sentence, prompt].concat(), self.pooling, sentence.len() < offsets.len())
     }
 }

@@ -91,6 +91,14 @@ impl Tokenizer {
         Self { skips_opening: self.mask.is_none(), ..self.clone() }
     }
 
+    pub(super) fn id(&self, token: &str) -> Option<u32> {
+        self.inner.token_to_id(token)
+    }
+
+    pub(super) fn opening_length(&self) -> usize {
+        self.frame[0].len()
+    }
+
     pub(super) fn frame_length(&self) -> usize {
         self.frame[0].len() + self.frame[1].len()
     }

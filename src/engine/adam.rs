@@ -1,4 +1,4 @@
-//! Adam, as `torch.optim.Adam` computes it with its default betas and epsilon.
+//! Adam and AdamW, as PyTorch computes them with its default betas and epsilon.
 
 use rayon::prelude::*;
 
@@ -19,7 +19,11 @@ impl Feed {
     /// Sets Adam's learning rate and its step number, counted from 1.
     pub fn adam_step(&mut self, step: usize, learning_rate: f32) {
         let correction = |beta: f32| 1.0 - f64::from(beta).powf(step as f64);
-        let rates = [f64::from(learning_rate) / correction(BETA1), correction(BETA2).sqrt().recip()];
+        let rates = [
+            f64::from(learning_rate) / correction(BETA1),
+            correction(BETA2).sqrt().recip(),
+            learning_rate.into(),
+        ];
         self.array(RATES, rates.map(|rate| (rate as f32).to_bits().cast_signed()));
     }
 }
@@ -34,13 +38,34 @@ struct State {
     gradient: Tensor,
     mean: Tensor,
     square: Tensor,
+    decay: f32,
+    /// A flag for each row of the group: whether it is part of a bias or a norm, which do not decay.
+    spared: Tensor,
 }
 
 impl Adam {
     /// Takes charge of the gradients of these weights.
     pub fn new(parameters: &[&Parameters]) -> Result<Self> {
+        Self::with_decay(parameters, 0.0)
+    }
+
+    /// AdamW: at each step, matrices and tables also shrink by the learning rate times `decay`.
+    pub fn with_decay(parameters: &[&Parameters], decay: f32) -> Result<Self> {
         let groups = parameters.iter().flat_map(|parameters| &parameters.groups);
-        Ok(Self { states: groups.map(State::new).collect::<Result<_>>()? })
+        Ok(Self { states: groups.map(|group| State::new(group, decay)).collect::<Result<_>>()? })
+    }
+
+    /// The weights and all else that the next step depends on. After overwriting them, call [`refresh`](Self::refresh).
+    pub fn state(&self) -> Vec<Tensor> {
+        let tensors = self.states.iter().flat_map(|State { group, mean, square, .. }| {
+            [&group.values, mean, square].into_iter().chain(&group.touched)
+        });
+        tensors.cloned().collect()
+    }
+
+    /// Brings the weights' bf16 copies up to date.
+    pub fn refresh(&self) -> Result<()> {
+        self.states.iter().try_for_each(|state| state.group.round())
     }
 
     /// Forgets the moments, as if newly made.
@@ -82,10 +107,24 @@ fn step_all<'a>(tape: &Tape, states: impl IntoIterator<Item = &'a State>) -> Res
 }
 
 impl State {
-    fn new(group: &Group) -> Result<Self> {
+    fn new(group: &Group, decay: f32) -> Result<Self> {
         let (rows, cols) = group.values.shape();
         let zeros = || Tensor::zeros(group.values.device(), DType::F32, rows, cols);
-        let state = Self { group: group.clone(), gradient: zeros()?, mean: zeros()?, square: zeros()? };
+        let mut spared = vec![0; rows];
+        for (offset, member) in
+            group.members.iter().filter(|(_, member)| member.var.value.rows() == 1 && group.touched.is_none())
+        {
+            spared[offset / cols..(offset + member.var.value.count()).div_ceil(cols)].fill(1);
+        }
+        let spared = Tensor::from_i32(group.values.device(), &spared)?;
+        let state = Self {
+            group: group.clone(),
+            gradient: zeros()?,
+            mean: zeros()?,
+            square: zeros()?,
+            decay,
+            spared,
+        };
         for (offset, member) in &group.members {
             let home = state.gradient.view(*offset, member.var.value.rows(), member.var.value.cols());
             let slot = member.var.slot.as_ref().expect("parameters are leaves");
@@ -118,13 +157,13 @@ impl State {
             self.step_on_cpu(rates);
             return Ok(());
         };
-        let Self { gradient, mean, square, .. } = self;
+        let Self { gradient, mean, square, spared, decay, .. } = self;
         let (rows, cols) = values.shape();
         gpu.launch(
             Launch::warp_per_item("adam_step", rows),
             &[
-                values, rounded, gradient, mean, square, touched, rates, &BETA1, &BETA2, &EPSILON, &rows,
-                &cols,
+                values, rounded, gradient, mean, square, touched, spared, rates, &BETA1, &BETA2, &EPSILON,
+                decay, &rows, &cols,
             ],
         )
     }
@@ -132,9 +171,11 @@ impl State {
     fn step_on_cpu(&self, rates: &Tensor) {
         let (step_size, square_correction) = (rates.read()[0], rates.read()[1]);
         let touched = self.group.touched.as_ref().map(Tensor::read_as::<i32>);
-        let touched = touched.as_deref();
+        let (touched, spared, cols) =
+            (touched.as_deref(), &*self.spared.read_as::<i32>(), self.group.values.cols());
+        let kept = 1.0 - rates.read()[2] * self.decay;
         // Dense weights go in long runs, and a table row by row.
-        let run = if touched.is_some() { self.group.values.cols() } else { 1 << 14 };
+        let run = if touched.is_some() { cols } else { 128 * cols };
         let [mut values, mut gradient, mut mean, mut square] =
             [&self.group.values, &self.gradient, &self.mean, &self.square].map(Tensor::write);
         let runs =
@@ -142,6 +183,15 @@ impl State {
         let [values, gradient, mean, square] = runs;
         (values, gradient, mean, square).into_par_iter().enumerate().for_each(
             |(row, (values, gradient, mean, square))| {
+                if kept != 1.0 {
+                    let decaying = values
+                        .chunks_mut(cols)
+                        .zip(&spared[row * run / cols..])
+                        .filter(|(_, spared)| **spared == 0);
+                    vectorized!({
+                        decaying.for_each(|(values, _)| values.iter_mut().for_each(|value| *value *= kept))
+                    });
+                }
                 if touched.is_some_and(|touched| touched[row] == 0) {
                     return;
                 }

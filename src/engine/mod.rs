@@ -39,7 +39,7 @@ pub use cuda::{Build, Driver, GpuInfo};
 pub use device::{Device, DeviceChoice};
 pub use feed::Feed;
 pub(crate) use memory::map_file;
-pub use ops::{Contrast, Dense, Heads, Lookup, Lora, Norm, Rotary};
+pub use ops::{Contrast, Dense, Heads, Likeness, Lookup, Lora, Norm, Rotary};
 pub use parameter::{Initial, Parameter, Parameters, Snapshot};
 pub use profile::Profile;
 pub use replay::Replay;

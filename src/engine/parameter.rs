@@ -74,7 +74,7 @@ pub(super) struct Group {
 }
 
 impl Group {
-    fn round(&self) -> Result<()> {
+    pub fn round(&self) -> Result<()> {
         self.rounded.as_ref().map_or(Ok(()), |rounded| round_into(rounded, &self.values))
     }
 }
@@ -85,8 +85,37 @@ pub struct Parameters {
     pub(super) groups: Vec<Group>,
 }
 
-/// A copy of a model's weights, on its device.
-pub struct Snapshot(Vec<Tensor>);
+/// A copy of some weights, on their device.
+pub struct Snapshot(Vec<(Group, Tensor)>);
+
+impl Snapshot {
+    /// Copies the weights as they are now.
+    pub fn take(parameters: &[&Parameters]) -> Result<Self> {
+        let room = |group: &Group| {
+            let (rows, cols) = group.values.shape();
+            Ok((group.clone(), Tensor::zeros(group.values.device(), DType::F32, rows, cols)?))
+        };
+        let snapshot = Self(
+            parameters.iter().flat_map(|parameters| &parameters.groups).map(room).collect::<Result<_>>()?,
+        );
+        snapshot.update().map(|()| snapshot)
+    }
+
+    /// Copies them again.
+    pub fn update(&self) -> Result<()> {
+        self.0.iter().try_for_each(|(group, copy)| copy.copy_from(&group.values))
+    }
+
+    /// Puts them back as they were copied.
+    pub fn restore(&self) -> Result<()> {
+        self.0.iter().try_for_each(|(group, copy)| group.values.copy_from(copy).and_then(|()| group.round()))
+    }
+
+    /// The copies.
+    pub fn tensors(&self) -> Vec<Tensor> {
+        self.0.iter().map(|(_, copy)| copy.clone()).collect()
+    }
+}
 
 impl Parameters {
     /// No weights yet.
@@ -137,23 +166,5 @@ impl Parameters {
     /// Every parameter, in the order of adding.
     pub fn iter(&self) -> impl Iterator<Item = &Parameter> {
         self.groups.iter().flat_map(|group| group.members.iter().map(|(_, parameter)| parameter))
-    }
-
-    /// Copies the weights as they are now.
-    pub fn snapshot(&self) -> Result<Snapshot> {
-        let copy = |Group { values, .. }: &Group| {
-            let copy = Tensor::zeros(&self.device, DType::F32, values.rows(), values.cols())?;
-            copy.copy_from(values).map(|()| copy)
-        };
-        self.groups.iter().map(copy).collect::<Result<_>>().map(Snapshot)
-    }
-
-    /// Goes back to a snapshot of these weights.
-    pub fn restore(&self, snapshot: &Snapshot) -> Result<()> {
-        assert_eq!(self.groups.len(), snapshot.0.len());
-        self.groups.iter().zip(&snapshot.0).try_for_each(|(group, saved)| {
-            group.values.copy_from(saved)?;
-            group.round()
-        })
     }
 }

@@ -178,16 +178,21 @@ impl Tensor {
     /// Overwrites every element with values of its own type.
     pub(crate) fn upload<T: Pod>(&self, values: &[T]) -> Result<()> {
         assert_eq!((values.len(), size_of::<T>()), (self.count(), self.dtype.size()));
+        self.set_bytes(bytemuck::cast_slice(values))
+    }
+
+    pub(crate) fn set_bytes(&self, bytes: &[u8]) -> Result<()> {
         match self.device().gpu() {
-            Some(gpu) => gpu.upload(self, bytemuck::cast_slice(values))?,
-            None => self.write_as().copy_from_slice(values),
+            Some(gpu) => gpu.upload(self, bytes)?,
+            None => self.write_as().copy_from_slice(bytes),
         }
         Ok(())
     }
 
-    fn download<T: Pod>(&self) -> Result<Vec<T>> {
+    /// The elements' memory, as values of any type.
+    pub(crate) fn download<T: Pod>(&self) -> Result<Vec<T>> {
         let Some(gpu) = self.device().gpu() else { return Ok(self.read_as().to_vec()) };
-        let mut values = vec![T::zeroed(); self.count()];
+        let mut values = vec![T::zeroed(); self.bytes() / size_of::<T>()];
         gpu.download(bytemuck::cast_slice_mut(&mut values), self)?;
         Ok(values)
     }

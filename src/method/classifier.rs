@@ -19,14 +19,23 @@ pub fn nearest(queries: Tensor, anchors: [Tensor; 2]) -> Result<Vec<Prediction>>
     let [first, second] =
         anchors.map(|anchors| tape.cosine(&queries, &Var::constant(anchors))?.value.to_f32());
     let scores: Vec<f32> = first?.iter().zip(second?).map(|(first, second)| first + second).collect();
-    if !scores.iter().all(|score| score.is_finite()) {
-        return Err(Error::Model(
-            "the model's vectors are not finite numbers; if it was trained, lower learning_rate".into(),
-        ));
+    require_finite(&scores)?;
+    Ok(scores
+        .chunks(relations)
+        .map(|scores| Prediction { relation: best(scores), score: scores[best(scores)] })
+        .collect())
+}
+
+/// The place of the highest score, and of equals the first.
+pub fn best(scores: &[f32]) -> usize {
+    (0..scores.len()).fold(0, |best, next| if scores[next] > scores[best] { next } else { best })
+}
+
+pub fn require_finite(scores: &[f32]) -> Result<()> {
+    if scores.iter().all(|score| score.is_finite()) {
+        return Ok(());
     }
-    let best = |scores: &[f32]| {
-        let candidates = scores.iter().enumerate().map(|(relation, &score)| Prediction { relation, score });
-        candidates.reduce(|best, next| if next.score > best.score { next } else { best })
-    };
-    Ok(scores.chunks(relations).filter_map(best).collect())
+    Err(Error::Model(
+        "the model's vectors are not finite numbers; if it was trained, lower learning_rate".into(),
+    ))
 }

@@ -1,6 +1,10 @@
-//! How relations are learned and predicted: SIRUS, on a training loop that any objective can use.
+//! How relations are learned and predicted: SIRUS and HPCL, on a training loop that any objective can use.
 
 mod classifier;
+mod hpcl;
+mod hpcl_classify;
+mod hpcl_config;
+mod hpcl_loss;
 mod memory;
 mod sirus;
 mod sirus_config;
@@ -8,6 +12,9 @@ mod sirus_loss;
 mod train;
 
 pub use classifier::Prediction;
+pub use hpcl::{Hpcl, Texts};
+pub use hpcl_config::{HpclConfig, Prototype};
+pub use hpcl_loss::HpclLoss;
 pub use sirus::{Lesson, Sirus};
 pub use sirus_config::SirusConfig;
 pub use sirus_loss::SirusLoss;

@@ -78,7 +78,7 @@ impl<'a> Sirus<'a> {
         classifier::nearest(self.encoder.encode(sentences)?, [prototypes, descriptions])
     }
 
-    fn train(&mut self, task: &[&Lesson], on_step: impl FnMut(usize)) -> Result<f32> {
+    fn train(&mut self, task: &[&Lesson], mut on_step: impl FnMut(usize)) -> Result<f32> {
         let Self { encoder, config, adam, cmi_matrix, random, memory } = self;
         let lessons = || memory.iter().chain(task.iter().copied());
         let descriptions: Vec<_> = lessons().map(|lesson| &lesson.description).collect();
@@ -102,8 +102,16 @@ impl<'a> Sirus<'a> {
             cmi_matrix: cmi_matrix.as_ref(),
         };
         adam.reset()?;
-        Trainer { device: encoder.device(), adam, learning_rate: config.learning_rate as f32 }
-            .train(&loss, &batches, random, on_step)
+        Trainer {
+            device: encoder.device(),
+            adam,
+            learning_rate: &|_| config.learning_rate as f32,
+            steps_taken: 0,
+        }
+        .train(&loss, batches.into_iter(), random, |step| {
+            on_step(step);
+            Ok(())
+        })
     }
 
     fn remember(&mut self, task: &[&Lesson]) -> Result<()> {

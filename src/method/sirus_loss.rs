@@ -24,6 +24,9 @@ pub struct SirusLoss<'a> {
 }
 
 impl Objective for SirusLoss<'_> {
+    /// Places in `examples`.
+    type Batch = [usize];
+
     /// One packed batch holds the sentences, their descriptions, and then, with no gradient, the other
     /// descriptions. Within a step, a relation's label is the place of its description in that order.
     fn feed(&self, feed: &mut Feed, batch: &[usize], random: &mut Random) -> Result<()> {

@@ -59,7 +59,7 @@ impl Continual {
             })
             .collect::<Result<_>>()?;
         let held_out = tokenize(&template, &benchmark.held_out, relations.len())?;
-        let pretrained = encoder.parameters().snapshot()?;
+        let pretrained = Snapshot::take(&[encoder.parameters()])?;
         Ok(Self {
             config: config.clone(),
             encoder,
@@ -80,7 +80,7 @@ impl Continual {
         let order = task_order(seed, self.tasks.len())[..self.config.tasks].to_vec();
         let mut run =
             Run { seed, order: order.clone(), device: self.encoder.device().to_string(), ..Run::default() };
-        self.encoder.parameters().restore(&self.pretrained)?;
+        self.pretrained.restore()?;
         let mut learner = Sirus::new(&mut self.encoder, self.config.sirus.clone(), seed)?;
         // Each held-out sentence seen so far, with the learner's number for its relation and its task's place in the order.
         let (mut sentences, mut answers, mut known) = (Vec::new(), Vec::new(), 0);

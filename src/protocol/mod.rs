@@ -19,6 +19,7 @@
 
 mod config;
 mod continual;
+pub mod episodic;
 mod order;
 mod overrides;
 mod results;

@@ -76,7 +76,7 @@ impl Overrides {
 
     /// The checkpoint's config for training, with those of these keys that are an encoder's.
     pub fn training_config(&self, checkpoint: &Checkpoint) -> Result<EncoderConfig> {
-        let defaults = checkpoint.training_config();
+        let defaults = checkpoint.training_config(self.get("attention")?);
         let keys = Table::try_from(&defaults).map_err(|error| Error::Config(error.to_string()))?;
         let own = self.entries.iter().filter(|(_, key, _)| keys.contains_key(key)).cloned().collect();
         // The checkpoint has the full names of folders.

@@ -1,15 +1,13 @@
 //! The folder of one experiment, which keeps its finished seeds across interruptions.
 
-use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
+use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde::Serialize;
+use serde_json::json;
 
 use super::{ContinualConfig, Results, Run};
-use crate::data::write_json;
-use crate::error::InFile;
+use crate::data::{lock_folder, read_versioned, write_json};
 use crate::{Error, Result};
 
 /// An output folder, locked against other writers for as long as this lives.
@@ -22,29 +20,19 @@ pub struct RunFolder {
 impl RunFolder {
     /// Creates the folder, or takes up its finished runs. Refuses one made with other settings or data.
     pub fn open(folder: &Path, config: &ContinualConfig, data_sha256: String) -> Result<Self> {
-        fs::create_dir_all(folder).in_file(folder)?;
-        let lock = File::options().create(true).append(true).open(folder.join(".lock")).in_file(folder)?;
-        // Some cluster file systems have no locks at all, which is no reason to refuse the run.
-        if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-            return Err(Error::file(
-                folder,
-                "another relata is writing here; wait for it, or choose another --out",
-            ));
-        }
-        let path = folder.join("results.json");
-        let runs = match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            bytes => {
-                let earlier = parse(&path, &bytes.in_file(&path)?)?;
-                if let Some(difference) = difference(&earlier, config, &data_sha256) {
-                    return Err(Error::file(
-                        &path,
-                        format!("these results were made with {difference}; choose another --out"),
-                    ));
-                }
-                earlier.runs
+        let (lock, path, mut runs) = (lock_folder(folder)?, folder.join("results.json"), Vec::new());
+        if path.exists() {
+            let earlier: Results = read_versioned(&path, Results::FORMAT_VERSION)?;
+            if let Some(run) = earlier.runs.iter().find(|run| run.accuracy.len() != earlier.config.tasks) {
+                return Err(Error::file(
+                    &path,
+                    format!("this is damaged: seed {} lacks some tasks", run.seed),
+                ));
             }
-        };
+            // More seeds may be added.
+            require_same(&path, (&earlier.config, &earlier.data_sha256), (config, &data_sha256), "seeds")?;
+            runs = earlier.runs;
+        }
         Ok(Self { path, results: Results::new(config, data_sha256, runs), _lock: lock })
     }
 
@@ -66,39 +54,26 @@ impl RunFolder {
     }
 }
 
-fn parse(path: &Path, bytes: &[u8]) -> Result<Results> {
-    let damaged = |reason: &dyn ToString| {
-        Error::file(
-            path,
-            format!(
-                "this is not a whole results file of relata's ({}); choose another --out",
-                reason.to_string()
-            ),
-        )
-    };
-    let json: Value = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
-    if let Some(version) =
-        json["format_version"].as_u64().filter(|&version| version > Results::FORMAT_VERSION.into())
-    {
-        return Err(Error::file(
-            path,
-            format!("format version {version} is newer than this relata; upgrade it"),
-        ));
+/// Refuses to go on with the work in `path` under another config or with other data. One key may differ.
+pub(super) fn require_same<T: Serialize>(
+    path: &Path,
+    earlier: (&T, &str),
+    now: (&T, &str),
+    free_key: &str,
+) -> Result<()> {
+    let (old, new) = (json!(earlier.0), json!(now.0));
+    let changed =
+        old.as_object().into_iter().flatten().filter(|(key, value)| *key != free_key && new[key] != **value);
+    let mut changes: Vec<_> =
+        changed.map(|(key, value)| format!("{key} = {value}, not {}", new[key])).collect();
+    if changes.is_empty() && earlier.1 != now.1 {
+        changes.push("other data".into());
     }
-    let results = Results::deserialize(json).map_err(|error| damaged(&error))?;
-    match results.runs.iter().find(|run| run.accuracy.len() != results.config.tasks) {
-        Some(run) => Err(damaged(&format!("seed {} lacks some tasks", run.seed))),
-        None => Ok(results),
+    if changes.is_empty() {
+        return Ok(());
     }
-}
-
-/// What sets earlier results apart from the run at hand. Seeds do not: more may be added.
-fn difference(earlier: &Results, config: &ContinualConfig, data_sha256: &str) -> Option<String> {
-    let (old, new) = (json!(earlier.config), json!(config));
-    let changed = old.as_object()?.iter().filter(|(key, value)| *key != "seeds" && new[key] != **value);
-    let changed: Vec<_> = changed.map(|(key, value)| format!("{key} = {value}, not {}", new[key])).collect();
-    if changed.is_empty() {
-        return (earlier.data_sha256 != data_sha256).then(|| "other data".into());
-    }
-    Some(changed.join(", and "))
+    Err(Error::file(
+        path,
+        format!("these results were made with {}; choose another --out", changes.join(", and ")),
+    ))
 }

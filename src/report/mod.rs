@@ -2,6 +2,7 @@
 
 use crate::engine::Profile;
 use crate::protocol::Results;
+use crate::protocol::episodic::Accuracy;
 
 /// The paper's table in Markdown: accuracy after each task, for each seed and as mean ± standard deviation.
 pub fn accuracy_table(results: &Results) -> String {
@@ -17,6 +18,23 @@ pub fn accuracy_table(results: &Results) -> String {
     let summary = results.mean.iter().zip(&results.std).map(|(mean, std)| format!("{mean:.2} ± {std:.2}"));
     rows.push(row("mean ± std".into(), summary.collect()));
     markdown(rows)
+}
+
+/// Accuracy in each setting with its 95% interval, in Markdown.
+pub fn episodic_table(measured: &[Accuracy]) -> String {
+    let row = |Accuracy { setting, accuracy, interval, episodes, .. }: &Accuracy| {
+        vec![
+            format!("{}-way {}-shot", setting.way, setting.shot),
+            format!("{accuracy:.2} ± {interval:.2}"),
+            episodes.to_string(),
+        ]
+    };
+    markdown(
+        [vec!["Setting".into(), "Accuracy, 95% interval".into(), "Episodes".into()]]
+            .into_iter()
+            .chain(measured.iter().map(row))
+            .collect(),
+    )
 }
 
 /// Milliseconds a step for each op, the dearest first, in Markdown.

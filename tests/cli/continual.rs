@@ -77,14 +77,7 @@ fn a_killed_run_carries_on_from_its_finished_seeds() {
     let arguments = format!(
         "continual data/split --out out --model model --device cpu:f32 --tasks 1 --set epochs=5 --seeds {seeds}"
     );
-    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_relata"));
-    command.current_dir(sandbox.path("")).args(arguments.split(' ')).stderr(std::process::Stdio::null());
-    let mut child = command.spawn().unwrap();
-    while !sandbox.path("out/results.json").exists() && child.try_wait().unwrap().is_none() {
-        std::thread::sleep(std::time::Duration::from_millis(1));
-    }
-    child.kill().unwrap();
-    child.wait().unwrap();
+    sandbox.kill_when(&arguments, || sandbox.path("out/results.json").exists());
 
     let before = sandbox.results();
     let (_, messages) = succeeds(&mut sandbox.command(&arguments));
@@ -110,9 +103,10 @@ fn a_folder_is_never_mixed_or_overwritten() {
 
     let sandbox = Sandbox::new();
     fs::create_dir(sandbox.path("out")).unwrap();
-    for (content, message) in
-        [(r#"{"format_version": 2}"#, "version 2 is newer"), (r#"{"mine": 1}"#, "not a whole results file")]
-    {
+    for (content, message) in [
+        (r#"{"format_version": 2}"#, "version 2 is newer"),
+        (r#"{"mine": 1}"#, "damaged, or is not relata's"),
+    ] {
         fs::write(sandbox.path("out/results.json"), content).unwrap();
         fails(&mut sandbox.continual(""), message);
         assert_eq!(fs::read_to_string(sandbox.path("out/results.json")).unwrap(), content);

@@ -14,11 +14,13 @@ mod download;
 mod embed;
 #[cfg(target_os = "linux")]
 mod emulated_gpu;
+mod episodic;
 mod public_data;
 
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
+use std::process::Stdio;
 
 use assert_cmd::Command;
 use serde_json::Value;
@@ -68,6 +70,22 @@ impl Sandbox {
         let mut command = relata();
         command.current_dir(self.0.path()).args(arguments.split_whitespace());
         command
+    }
+
+    /// Starts a command, and kills it once `due` holds.
+    fn kill_when(&self, arguments: &str, mut due: impl FnMut() -> bool) {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_relata"));
+        command
+            .current_dir(self.0.path())
+            .args(arguments.split_whitespace())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null());
+        let mut child = command.spawn().unwrap();
+        while !due() && child.try_wait().unwrap().is_none() {
+            std::thread::yield_now();
+        }
+        child.kill().unwrap();
+        child.wait().unwrap();
     }
 
     /// A short experiment on the CPU, into `out`.

@@ -37,7 +37,7 @@ fn both_benchmarks_read_whole_and_follow_the_published_protocol() {
         assert_eq!(benchmark.family(), family);
         let raw = fs::read_to_string(&benchmark.held_out.path).unwrap();
         let sentences = raw.lines().map(|line| line.split('\t').nth(2).unwrap().trim());
-        assert!(sentences.eq(benchmark.held_out.items.iter().map(|example| &example.mention.text)));
+        assert!(sentences.eq(benchmark.held_out.items.iter().map(|example| example.mention.text())));
 
         // The tiny model spells most words out, so it gets short entities and a few test sentences.
         let sandbox = Sandbox::new();

@@ -3,7 +3,9 @@
 mod adapters;
 pub mod case;
 pub mod decoder_ops;
+pub mod episode_ops;
 mod fixture;
+mod hpcl;
 pub mod ops;
 pub mod training;
 
@@ -12,6 +14,7 @@ pub use adapters::{
     mistral_with_adapters_matches_peft,
 };
 pub use fixture::{loss_and_gradients_match_pytorch, vectors_match_transformers};
+pub use hpcl::hpcl_matches_pytorch;
 pub use training::{
     adam_matches_the_textbook, clustering_survives_nan, clusters_match_the_textbook,
     training_matches_the_cpu_and_repeats,
@@ -22,6 +25,7 @@ macro_rules! suite {
     () => {
         suite!(ops: linear, gelu, norm, embedding, attention, gather, pool, shared_input, cosine, info_nce, triplet);
         suite!(decoder_ops: rms_norm, rope, swiglu, lora);
+        suite!(episode_ops: local_pool, cross_attention, prototypes, episode_scores, rearranging);
         suite!(
             checks: adam_matches_the_textbook,
             clusters_match_the_textbook,
@@ -29,6 +33,7 @@ macro_rules! suite {
             vectors_match_transformers,
             loss_and_gradients_match_pytorch,
             training_matches_the_cpu_and_repeats,
+            hpcl_matches_pytorch,
             mistral_with_adapters_matches_peft,
             bert_with_an_adapter_matches_peft,
             an_adapter_trains_as_on_the_cpu_and_repeats

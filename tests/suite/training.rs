@@ -10,12 +10,13 @@ use super::case::{Input, Kind, for_all, random};
 use super::fixture::Fixture;
 use crate::common::assert_close;
 
-/// Adam as its paper writes it, in f64, with no row skipped.
-fn textbook_adam(start: &[f32], gradients: &[Vec<f32>], rate: f64) -> Vec<f32> {
+/// AdamW as its paper writes it, in f64, with no row skipped.
+fn textbook_adam(start: &[f32], gradients: &[Vec<f32>], rate: f64, decay: f64) -> Vec<f32> {
     let train = |(index, &weight): (usize, &f32)| {
         let (mut weight, mut m, mut v) = (f64::from(weight), 0.0, 0.0);
         for (g, step) in gradients.iter().map(|gradient| f64::from(gradient[index])).zip(1..) {
             (m, v) = (0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g);
+            weight *= 1.0 - rate * decay;
             weight -=
                 rate * (m / (1.0 - 0.9f64.powi(step))) / ((v / (1.0 - 0.999f64.powi(step))).sqrt() + 1e-8);
         }
@@ -26,55 +27,64 @@ fn textbook_adam(start: &[f32], gradients: &[Vec<f32>], rate: f64) -> Vec<f32> {
 
 /// A dense weight and a table, each of which gets a gradient only in some steps, before and after a reset.
 pub fn adam_matches_the_textbook(device: &Device) {
-    for_all((1..12usize, select(&[8, 136, 264]), random()), |(rows, cols, mut random)| {
-        let normal = |rows, random: &mut Random| Input::normal(Kind::F32, (rows, cols), 1.0, random).values;
-        let mut parameters = Parameters::new(device);
-        let [dense] = parameters.add([Initial { cols, values: normal(rows, &mut random) }]).unwrap();
-        let table =
-            parameters.add_table(&Initial { cols, values: normal(rows, &mut random) }, 0..rows).unwrap();
-        let adam = Adam::new(&[&parameters]).unwrap();
-        for _task in 0..2 {
-            let starts = [&dense, &table].map(|weight| weight.var.value.to_f32().unwrap());
-            let mut gradients = [(); 2].map(|()| Vec::new());
-            for step in 1..=4 {
-                gradients.iter_mut().for_each(|steps| steps.push(vec![0.0; rows * cols]));
-                let (mut feed, row, upstream) =
-                    (Feed::new(), random.random_range(0..rows), normal(1, &mut random));
-                feed.adam_step(step, 0.1);
-                Lookup::feed(&mut feed, &[[row as i32, -1]], 1);
-                let (tape, which) = (Tape::training(device, &feed).unwrap(), random.random_range(0..2usize));
-                let used = if which == 0 {
-                    tape.slice(&dense.var, row..row + 1).unwrap()
-                } else {
-                    tape.embed(&table, Lookup::fed(&tape)).unwrap()
-                };
-                let gradient = Tensor::zeros(device, used.value.dtype(), 1, cols).unwrap();
-                gradient.set_f32(&upstream).unwrap();
-                tape.backward(&used, &gradient).unwrap();
-                adam.step(&tape).unwrap();
-                gradients[which].last_mut().unwrap()[row * cols..][..cols].copy_from_slice(&upstream);
+    for_all(
+        (1..12usize, select(&[8, 136, 264]), select(&[0.0, 0.5]), random()),
+        |(rows, cols, decay, mut random)| {
+            let normal =
+                |rows, random: &mut Random| Input::normal(Kind::F32, (rows, cols), 1.0, random).values;
+            let mut parameters = Parameters::new(device);
+            let [dense] = parameters.add([Initial { cols, values: normal(rows, &mut random) }]).unwrap();
+            let table =
+                parameters.add_table(&Initial { cols, values: normal(rows, &mut random) }, 0..rows).unwrap();
+            let adam = Adam::with_decay(&[&parameters], decay as f32).unwrap();
+            // A dense weight of one row is a bias.
+            let decays = [if rows == 1 { 0.0 } else { decay }, decay];
+            for _task in 0..2 {
+                let starts = [&dense, &table].map(|weight| weight.var.value.to_f32().unwrap());
+                let mut gradients = [(); 2].map(|()| Vec::new());
+                for step in 1..=4 {
+                    gradients.iter_mut().for_each(|steps| steps.push(vec![0.0; rows * cols]));
+                    let (mut feed, row, upstream) =
+                        (Feed::new(), random.random_range(0..rows), normal(1, &mut random));
+                    feed.adam_step(step, 0.1);
+                    Lookup::feed(&mut feed, &[[row as i32, -1]], 1);
+                    let (tape, which) =
+                        (Tape::training(device, &feed).unwrap(), random.random_range(0..2usize));
+                    let used = if which == 0 {
+                        tape.slice(&dense.var, row..row + 1).unwrap()
+                    } else {
+                        tape.embed(&table, Lookup::fed(&tape)).unwrap()
+                    };
+                    let gradient = Tensor::zeros(device, used.value.dtype(), 1, cols).unwrap();
+                    gradient.set_f32(&upstream).unwrap();
+                    tape.backward(&used, &gradient).unwrap();
+                    adam.step(&tape).unwrap();
+                    gradients[which].last_mut().unwrap()[row * cols..][..cols].copy_from_slice(&upstream);
+                }
+                for (((weight, start), gradients), decay) in
+                    [&dense, &table].into_iter().zip(&starts).zip(&gradients).zip(decays)
+                {
+                    assert_close(
+                        "weights",
+                        &weight.var.value.to_f32().unwrap(),
+                        &textbook_adam(start, gradients, 0.1, decay),
+                        2e-6,
+                        1.0,
+                    );
+                }
+                adam.reset().unwrap();
             }
-            for ((weight, start), gradients) in [&dense, &table].into_iter().zip(&starts).zip(&gradients) {
-                assert_close(
-                    "weights",
-                    &weight.var.value.to_f32().unwrap(),
-                    &textbook_adam(start, gradients, 0.1),
-                    2e-6,
-                    1.0,
-                );
-            }
-            adam.reset().unwrap();
-        }
-        // Products must see the new weights: the first unit vector picks out their first column.
-        let (tape, unit) = (
-            Tape::inference(device, &Feed::new()).unwrap(),
-            Tensor::zeros(device, device.activation_type(), 1, cols).unwrap(),
-        );
-        unit.set_f32(&(0..cols).map(|col| f32::from(col == 0)).collect::<Vec<_>>()).unwrap();
-        let column: Vec<_> = dense.var.value.to_f32().unwrap().into_iter().step_by(cols).collect();
-        let product = tape.linear(&Var::constant(unit), &dense, None).unwrap().value.to_f32().unwrap();
-        assert_close("rounded weights", &product, &column, 1.0 / 256.0, 0.0);
-    });
+            // Products must see the new weights: the first unit vector picks out their first column.
+            let (tape, unit) = (
+                Tape::inference(device, &Feed::new()).unwrap(),
+                Tensor::zeros(device, device.activation_type(), 1, cols).unwrap(),
+            );
+            unit.set_f32(&(0..cols).map(|col| f32::from(col == 0)).collect::<Vec<_>>()).unwrap();
+            let column: Vec<_> = dense.var.value.to_f32().unwrap().into_iter().step_by(cols).collect();
+            let product = tape.linear(&Var::constant(unit), &dense, None).unwrap().value.to_f32().unwrap();
+            assert_close("rounded weights", &product, &column, 1.0 / 256.0, 0.0);
+        },
+    );
 }
 
 /// Average linkage by its definition: merge the two clusters whose members are closest on average.
@@ -152,7 +162,7 @@ pub fn clustering_survives_nan(device: &Device) {
 
 /// Twelve steps with dropout, on batches of two shapes, so that a GPU runs each eagerly, captures it and
 /// replays it. Returns the mean loss and how far the training moved the examples' vectors.
-pub fn train(device: &Device, on_step: impl FnMut(usize)) -> (f32, Vec<f32>) {
+pub fn train(device: &Device, mut on_step: impl FnMut(usize)) -> (f32, Vec<f32>) {
     let mut fixture = Fixture::load(device);
     // Dropout blurs the descriptions' distances, so bf16 could flip any merge near a threshold.
     (fixture.config.dropout, fixture.config.cluster_threshold) = (0.1, 2.0);
@@ -160,10 +170,13 @@ pub fn train(device: &Device, on_step: impl FnMut(usize)) -> (f32, Vec<f32>) {
         .map(|step| (0..if step % 3 == 2 { 2 } else { 7 }).map(|item| (item + step) % 7).collect())
         .collect();
     let (before, adam) = (fixture.mention_vectors(), Adam::new(&[fixture.encoder.parameters()]).unwrap());
-    let trainer = Trainer { device, adam: &adam, learning_rate: 1e-3 };
+    let trainer = Trainer { device, adam: &adam, learning_rate: &|_| 1e-3, steps_taken: 0 };
     let loss = fixture
         .with_objective(|objective| {
-            trainer.train(objective, &batches, &mut Random::seed_from_u64(3), on_step)
+            trainer.train(objective, batches.into_iter(), &mut Random::seed_from_u64(3), |step| {
+                on_step(step);
+                Ok(())
+            })
         })
         .unwrap();
     (loss, fixture.mention_vectors().iter().zip(before).map(|(after, before)| after - before).collect())

@@ -51,6 +51,22 @@ pub fn exp(x: f32) -> f32 {
     if x < -60.0 { 0.0 } else { series * power_of_two }
 }
 
+/// `values = softmax(scale · values)`, for a scale above 0.
+#[inline(always)]
+pub fn softmax(values: &mut [f32], scale: f32) {
+    let largest = values.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+    values.iter_mut().for_each(|value| *value = exp(scale * (*value - largest)));
+    let inverse = sum(values).recip();
+    values.iter_mut().for_each(|value| *value *= inverse);
+}
+
+/// Turns the gradient of the softmax `weights` into that of its input.
+#[inline(always)]
+pub fn softmax_backward(d: &mut [f32], weights: &[f32], scale: f32) {
+    let mean = dot(weights, d);
+    d.iter_mut().zip(weights).for_each(|(d, weight)| *d = scale * weight * (*d - mean));
+}
+
 /// Φ(x) and φ(x) of the standard normal distribution (Abramowitz and Stegun, 7.1.26).
 #[inline(always)]
 pub fn normal_cdf_and_density(x: f32) -> (f32, f32) {

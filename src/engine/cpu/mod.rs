@@ -7,7 +7,7 @@ mod math;
 mod matrix;
 
 pub use bf16::Bf16Products;
-pub use math::{add_scaled, dot, exp, normal_cdf_and_density, sum};
+pub use math::{add_scaled, dot, exp, normal_cdf_and_density, softmax, softmax_backward, sum};
 pub use matrix::{Element, Matrix, Start};
 
 /// Compiles a block once for each SIMD level and runs the best that the processor has.

@@ -5,7 +5,7 @@ use std::ops::Range;
 use rayon::prelude::*;
 
 use crate::Result;
-use crate::engine::cpu::{Matrix, Start, dot, exp, sum, vectorized};
+use crate::engine::cpu::{Matrix, Start, softmax, softmax_backward, vectorized};
 use crate::engine::cuda::{Argument, Arguments, Launch};
 use crate::engine::dropout::Dropout;
 use crate::engine::{DType, Tape, Tensor, Var};
@@ -169,10 +169,7 @@ impl Attention {
                 {
                     vectorized!({
                         mask.apply(token * shape.heads.count + head, d);
-                        let delta = dot(weights, d);
-                        d.iter_mut()
-                            .zip(&*weights)
-                            .for_each(|(d, weight)| *d = shape.heads.scale * weight * (*d - delta));
+                        softmax_backward(d, weights, shape.heads.scale);
                         mask.apply(token * shape.heads.count + head, weights);
                     });
                 }
@@ -223,10 +220,7 @@ impl Shape {
             for (query, row) in weights.chunks_mut(length).enumerate() {
                 row[..query.saturating_sub(behind)].fill(f32::NEG_INFINITY);
                 row[length.min(query + 1 + ahead.min(length))..].fill(f32::NEG_INFINITY);
-                let largest = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-                row.iter_mut().for_each(|score| *score = exp(scale * (*score - largest)));
-                let inverse = sum(row).recip();
-                row.iter_mut().for_each(|weight| *weight *= inverse);
+                softmax(row, scale);
             }
         });
     }

@@ -3,7 +3,20 @@
 use crate::Result;
 use crate::engine::cpu::{add_scaled, sum};
 use crate::engine::cuda::Launch;
-use crate::engine::{DType, Tensor};
+use crate::engine::{DType, Tape, Tensor, Var};
+
+impl Tape {
+    /// `y = a + b`. All of both must get a gradient.
+    pub fn add(&self, a: &Var, b: &Var) -> Result<Var> {
+        let op = self.begin("add", [a, b])?;
+        let y = self.scratch_like(&a.value)?;
+        y.copy_from(&a.value).and_then(|()| add_into(&y, &b.value))?;
+        let (rows, inputs) = (y.rows(), [a.sink(), b.sink()]);
+        Ok(self.record(op, y, rows, move |tape, dy| {
+            inputs.iter().try_for_each(|input| tape.gradient_for(input)?.copy_from(&dy))
+        }))
+    }
+}
 
 /// `total += addend`
 pub fn add_into(total: &Tensor, addend: &Tensor) -> Result<()> {

@@ -26,16 +26,26 @@ impl Tape {
         }))
     }
 
-    /// The rows of `x`, all of which must get a gradient, and then those of a constant.
-    pub fn append(&self, x: &Var, more: &Tensor) -> Result<Var> {
-        let op = self.begin("rows", [x])?;
-        let rows = x.value.rows();
-        assert_eq!(x.gradient_rows(), rows);
-        let y = self.scratch(more.dtype(), rows + more.rows(), more.cols())?;
+    /// The rows of `x` and then those of `more`. All of both must get a gradient, or be constant.
+    pub fn append(&self, x: &Var, more: &Var) -> Result<Var> {
+        let op = self.begin("rows", [x, more])?;
+        let (rows, all) = (x.value.rows(), x.value.rows() + more.value.rows());
+        assert_eq!(x.gradient_rows() + more.gradient_rows(), all);
+        let y = self.scratch(x.value.dtype(), all, x.value.cols())?;
         y.top(rows).copy_from(&x.value)?;
-        y.slice(rows..y.rows()).copy_from(more)?;
-        let (x, all) = (x.sink(), y.rows());
-        Ok(self.record(op, y, all, move |tape, dy| tape.pass_on(&x, dy.top(rows))))
+        y.slice(rows..all).copy_from(&more.value)?;
+        let (x, more) = (x.sink(), more.sink());
+        Ok(self.record(op, y, all, move |tape, dy| {
+            tape.pass_on(&x, dy.top(rows)).and_then(|()| tape.pass_on(&more, dy.slice(rows..all)))
+        }))
+    }
+
+    /// The same values in this many rows, without copying. All of `x` must get a gradient.
+    pub fn reshape(&self, x: &Var, rows: usize) -> Result<Var> {
+        let op = self.begin("rows", [x])?;
+        let (y, x) = (x.value.view(0, rows, x.value.count() / rows), x.sink());
+        assert_eq!(x.rows * x.cols, y.count());
+        Ok(self.record(op, y, rows, move |tape, dy| tape.pass_on(&x, dy.view(0, x.rows, x.cols))))
     }
 
     /// These rows of `x`, without copying. All of `x` must get a gradient.

@@ -1,0 +1,234 @@
+//! `relata episodic`
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::{Args, Subcommand};
+use relata::data::{Corpus, Glossary, Relation};
+use relata::protocol::episodic::{
+    EpisodicConfig, EpisodicEvent, EpisodicTraining, Pool, Setting, TrainedFolder, Validation,
+};
+use relata::report::{episodic_table, profile_table};
+
+use super::model::{ModelArguments, find_checkpoint, with_download_bar};
+use super::{DeviceArgument, progress_bar};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Train HPCL on episodes, and keep the weights that validate best
+    Train(Train),
+    /// Measure accuracy on random episodes
+    Eval(Eval),
+    /// Answer the episodes of FewRel's leaderboard, as its JSON list
+    Submit(Submit),
+}
+
+#[derive(Args)]
+pub struct Common {
+    /// Names and descriptions [default: pid2name.json beside the data, or those given to training]
+    #[arg(long, value_name = "FILE")]
+    relations: Option<PathBuf>,
+    #[command(flatten)]
+    device: DeviceArgument,
+}
+
+#[derive(Args)]
+pub struct Train {
+    /// Labelled sentences, such as FewRel's train_wiki.json
+    train: PathBuf,
+    /// Sentences of other relations, to validate on
+    #[arg(long, value_name = "FILE")]
+    val: PathBuf,
+    /// The folder for the model; an interrupted training there goes on
+    #[arg(long, value_name = "STORE")]
+    out: PathBuf,
+    /// Steps in all [default: 30000]
+    #[arg(long, value_name = "N")]
+    steps: Option<u32>,
+    /// Classes an episode [default: 10]
+    #[arg(long, value_name = "N")]
+    way: Option<u32>,
+    /// Support sentences a class [default: 1]
+    #[arg(long, value_name = "K")]
+    shot: Option<u32>,
+    /// Decides the first weights, the episodes and dropout [default: 100]
+    #[arg(long)]
+    seed: Option<u32>,
+    /// At the end, print where a step's time went, by op
+    #[arg(long)]
+    profile: bool,
+    #[command(flatten)]
+    model: ModelArguments,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Args)]
+pub struct Eval {
+    /// A folder from `episodic train`
+    store: PathBuf,
+    /// Labelled sentences, such as FewRel's val_wiki.json
+    data: PathBuf,
+    /// Classes an episode
+    #[arg(long, value_name = "N", value_delimiter = ',', default_value = "5,10")]
+    way: Vec<usize>,
+    /// Support sentences a class
+    #[arg(long, value_name = "K", value_delimiter = ',', default_value = "1,5")]
+    shot: Vec<usize>,
+    /// Episodes in each setting
+    #[arg(long, value_name = "N", default_value = "10000")]
+    episodes: usize,
+    /// Decides the episodes
+    #[arg(long, default_value = "100")]
+    seed: u64,
+    /// Print a line of JSON for each setting
+    #[arg(long)]
+    json: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+#[derive(Args)]
+pub struct Submit {
+    /// A folder from `episodic train`
+    store: PathBuf,
+    /// The leaderboard's input
+    episodes: PathBuf,
+    #[command(flatten)]
+    common: Common,
+}
+
+impl Command {
+    pub fn run(&self) -> Result<()> {
+        let output = match self {
+            Self::Train(arguments) => arguments.run(),
+            Self::Eval(arguments) => arguments.run(),
+            Self::Submit(arguments) => arguments.run(),
+        };
+        Ok(io::stdout().write_all(output?.as_bytes())?)
+    }
+}
+
+impl Common {
+    /// `known`, and then those of `--relations` or of the file beside `data`.
+    fn relations(&self, known: &[Relation], data: &Path) -> Result<Vec<Relation>> {
+        let file = self
+            .relations
+            .clone()
+            .or(Some(data.with_file_name("pid2name.json")).filter(|beside| beside.is_file()));
+        Ok([known, &file.map(|file| Relation::read_all(&file)).transpose()?.unwrap_or_default()].concat())
+    }
+}
+
+fn note_undescribed(Corpus { path, relations, .. }: &Corpus) {
+    let bare: Vec<_> = relations.iter().filter(|relation| relation.description.is_empty()).collect();
+    if let Some(first) = bare.first() {
+        let (path, name, count, all) = (path.display(), &first.name, bare.len(), relations.len());
+        eprintln!(
+            "{path}: {count} of {all} relations have only a name, such as {name:?}; --relations can describe them"
+        );
+    }
+}
+
+fn read_pool(path: &Path, relations: &[Relation]) -> Result<Pool> {
+    Ok(Pool::read(path, &relations.iter().cloned().collect())
+        .inspect(|pool| note_undescribed(&pool.corpus))?)
+}
+
+/// Runs `work` with a callback that draws the share of the sentences encoded.
+fn encoding<T>(work: impl FnOnce(&dyn Fn(usize, usize)) -> T) -> T {
+    let bar = progress_bar("encoding {wide_bar} {pos}/{len}, {elapsed}");
+    let outcome = work(&|done, all| {
+        bar.set_length(all as u64);
+        bar.set_position(done as u64);
+    });
+    bar.finish_and_clear();
+    outcome
+}
+
+impl Train {
+    fn run(&self) -> Result<String> {
+        let mut overrides = self.model.overrides()?;
+        for (key, value) in
+            [("steps", self.steps), ("way", self.way), ("shot", self.shot), ("seed", self.seed)]
+        {
+            overrides.set_some(key, value);
+        }
+        EpisodicConfig::check(&overrides)?;
+        let relations = &self.common.relations(&[], &self.train)?;
+        let (train, validation) = (&read_pool(&self.train, relations)?, &read_pool(&self.val, relations)?);
+        let (device, checkpoint) = (self.common.device.open()?, &find_checkpoint(&overrides)?);
+        let config = &EpisodicConfig::resolve(checkpoint, &overrides)?;
+        if self.profile {
+            device.start_profile();
+        }
+        let bar = progress_bar("training {wide_bar} {pos}/{len} steps, {eta} left");
+        bar.set_length(config.steps as u64);
+        let summary = EpisodicTraining { config, checkpoint, train, validation, relations }.run(
+            &self.out,
+            &device,
+            |event| match event {
+                EpisodicEvent::Resumed(step) => {
+                    bar.suspend(|| eprintln!("{step} of {} steps were already done", config.steps))
+                }
+                EpisodicEvent::Step(step) => bar.set_position(step as u64),
+                EpisodicEvent::Validated(Validation { step, accuracy }) => {
+                    bar.suspend(|| eprintln!("step {step}: {accuracy:.2}%"))
+                }
+                _ => {}
+            },
+        );
+        bar.finish_and_clear();
+        device.take_profile().iter().for_each(|profile| eprint!("{}", profile_table(profile)));
+        let (Validation { step, accuracy }, Setting { way, shot }) =
+            (Validation::best(&summary?.validations).expect("the last step validates"), config.setting);
+        Ok(format!(
+            "{}: the weights of step {step}, with {accuracy:.2}% in {way}-way {shot}-shot validation\n",
+            self.out.display()
+        ))
+    }
+}
+
+impl Eval {
+    fn run(&self) -> Result<String> {
+        let folder = TrainedFolder::open(&self.store)?;
+        let pool = read_pool(&self.data, &self.common.relations(&folder.summary.relations, &self.data)?)?;
+        let settings: Vec<_> = self
+            .way
+            .iter()
+            .flat_map(|&way| self.shot.iter().map(move |&shot| Setting { way, shot }))
+            .collect();
+        settings.iter().try_for_each(|&setting| pool.check(setting, self.episodes))?;
+        let device = self.common.device.open()?;
+        let model = with_download_bar(|progress| folder.load(&device, progress))?;
+        let texts = model.tokenize(&pool.corpus)?;
+        let measured =
+            encoding(|progress| pool.measure(&model, &texts, &settings, self.episodes, self.seed, progress))?;
+        if !self.json {
+            return Ok(episodic_table(&measured));
+        }
+        measured.iter().map(|accuracy| Ok(serde_json::to_string(accuracy)? + "\n")).collect()
+    }
+}
+
+impl Submit {
+    fn run(&self) -> Result<String> {
+        let folder = TrainedFolder::open(&self.store)?;
+        let glossary: Glossary =
+            self.common.relations(&folder.summary.relations, &self.episodes)?.into_iter().collect();
+        let (corpus, sets) = Corpus::read_leaderboard(&self.episodes, &glossary)?;
+        note_undescribed(&corpus);
+        if sets.iter().any(|set| set.relations.contains(&None)) {
+            eprintln!(
+                "{}: episodes with no `relation` list are answered from their examples alone",
+                self.episodes.display()
+            );
+        }
+        let device = self.common.device.open()?;
+        let model = with_download_bar(|progress| folder.load(&device, progress))?;
+        let texts = model.tokenize(&corpus)?;
+        Ok(serde_json::to_string(&encoding(|progress| model.classify(&texts, &sets, progress))?.concat())?
+            + "\n")
+    }
+}

@@ -1,0 +1,98 @@
+//! Attention among the few, wide rows of an episode.
+
+use rayon::prelude::*;
+
+use super::episode::block_per_row;
+use crate::Result;
+use crate::engine::cpu::{add_scaled, dot, softmax, softmax_backward, vectorized};
+use crate::engine::{DType, Tape, Tensor, Var};
+
+impl Tape {
+    /// `y = base + softmax(Q · Kᵀ / √cols) · V` within each run of `way` rows, in f32. A row of `kv` holds a key
+    /// and then a value.
+    pub fn cross_attention(&self, base: &Var, q: &Var, kv: &Var, way: usize) -> Result<Var> {
+        let op = self.begin("cross_attention", [base, q, kv])?;
+        let (rows, cols) = base.value.shape();
+        for (input, cols) in [(base, cols), (q, cols), (kv, 2 * cols)] {
+            super::expect(&input.value, DType::F32, (rows, cols));
+            assert!(input.gradient_rows() == rows && rows.is_multiple_of(way));
+        }
+        super::expect_vector_rows(&base.value, DType::F32);
+        let (y, weights) = (self.scratch_like(&base.value)?, self.scratch(DType::F32, rows, way)?);
+        forward(&y, &weights, &base.value, &q.value, &kv.value)?;
+        let (base, q, kv) = (base.sink(), q.clone(), kv.clone());
+        Ok(self.record(op, y, rows, move |tape, dy| {
+            let gradients = [tape.gradient_for(&q)?, tape.gradient_for(&kv)?, tape.scratch_like(&weights)?];
+            backward(&gradients, &dy, &weights, &q.value, &kv.value)?;
+            tape.pass_on(&base, dy)
+        }))
+    }
+}
+
+fn forward(y: &Tensor, weights: &Tensor, base: &Tensor, q: &Tensor, kv: &Tensor) -> Result<()> {
+    let ((rows, way), cols) = (weights.shape(), y.cols());
+    if let Some(gpu) = y.device().gpu() {
+        return gpu.launch(
+            block_per_row("cross_attention_forward", (rows, 1)),
+            &[y, weights, base, q, kv, &way, &cols],
+        );
+    }
+    let (base, q, kv) = (&*base.read(), &*q.read(), &*kv.read());
+    y.write().par_chunks_mut(cols).zip(weights.write().par_chunks_mut(way)).enumerate().for_each(
+        |(row, (y, weights))| {
+            let episode = kv[row / way * way * 2 * cols..].chunks(2 * cols);
+            vectorized!({
+                for (weight, kv) in weights.iter_mut().zip(episode.clone()) {
+                    *weight = dot(&q[row * cols..][..cols], &kv[..cols]);
+                }
+                softmax(weights, (cols as f32).sqrt().recip());
+                y.copy_from_slice(&base[row * cols..][..cols]);
+                weights.iter().zip(episode).for_each(|(&weight, kv)| add_scaled(y, weight, &kv[cols..]));
+            });
+        },
+    );
+    Ok(())
+}
+
+fn backward(
+    [dq, dkv, dscores]: &[Tensor; 3],
+    dy: &Tensor,
+    weights: &Tensor,
+    q: &Tensor,
+    kv: &Tensor,
+) -> Result<()> {
+    let ((rows, way), cols) = (weights.shape(), dy.cols());
+    if let Some(gpu) = dy.device().gpu() {
+        gpu.launch(
+            block_per_row("cross_attention_backward_q", (rows, 1)),
+            &[dq, dscores, dy, weights, kv, &way, &cols],
+        )?;
+        return gpu.launch(
+            block_per_row("cross_attention_backward_kv", (rows, 2)),
+            &[dkv, dscores, dy, weights, q, &way, &cols],
+        );
+    }
+    [dq, dkv].into_iter().try_for_each(|gradient| gradient.fill(0.0))?;
+    let (dy, weights, q, kv, size) = (&*dy.read(), &*weights.read(), &*q.read(), &*kv.read(), way * cols);
+    dq.write().par_chunks_mut(size).zip(dkv.write().par_chunks_mut(2 * size)).enumerate().for_each(
+        |(episode, (dq, dkv))| {
+            let kv = kv[episode * 2 * size..][..2 * size].chunks(2 * cols);
+            for (dq, row) in dq.chunks_mut(cols).zip(episode * way..) {
+                let (dy, q, weights) =
+                    (&dy[row * cols..][..cols], &q[row * cols..][..cols], &weights[row * way..][..way]);
+                vectorized!({
+                    let mut dscores: Vec<_> = kv.clone().map(|kv| dot(dy, &kv[cols..])).collect();
+                    softmax_backward(&mut dscores, weights, (cols as f32).sqrt().recip());
+                    for (((kv, dkv), dscore), &weight) in
+                        kv.clone().zip(dkv.chunks_mut(2 * cols)).zip(dscores).zip(weights)
+                    {
+                        add_scaled(dq, dscore, kv);
+                        add_scaled(dkv, dscore, q);
+                        add_scaled(&mut dkv[cols..], weight, dy);
+                    }
+                });
+            }
+        },
+    );
+    Ok(())
+}

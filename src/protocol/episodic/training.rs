@@ -1,0 +1,166 @@
+//! Training with validation, which keeps the best weights and resumes after an interruption.
+
+use std::fs;
+use std::path::Path;
+use std::time::Instant;
+
+use rand::SeedableRng;
+
+use super::folder::SUMMARY_FILE;
+use super::{EpisodicConfig, Pool, Summary, Validation, resume};
+use crate::data::{Relation, claim_folder, write_json};
+use crate::encoder::{Checkpoint, Encoder};
+use crate::engine::{Adam, Device, Snapshot};
+use crate::error::InFile;
+use crate::method::{Hpcl, HpclLoss, Random, Trainer};
+use crate::protocol::run_folder::require_same;
+use crate::{Error, Result};
+
+/// How far training has come.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum EpisodicEvent {
+    /// It goes on after this step.
+    Resumed(usize),
+    /// This many steps are done.
+    Step(usize),
+    /// A validation is done.
+    Validated(Validation),
+}
+
+/// All that training needs.
+#[derive(Clone, Copy)]
+pub struct EpisodicTraining<'a> {
+    /// The settings.
+    pub config: &'a EpisodicConfig,
+    /// The model to start from.
+    pub checkpoint: &'a Checkpoint,
+    /// The sentences to train on.
+    pub train: &'a Pool,
+    /// Those that choose the best weights.
+    pub validation: &'a Pool,
+    /// Names and descriptions to keep with the model, for evaluation.
+    pub relations: &'a [Relation],
+}
+
+impl EpisodicTraining<'_> {
+    /// Trains into `folder`, or goes on from the state that it holds. An interruption does not change the result.
+    pub fn run(
+        self,
+        folder: &Path,
+        device: &Device,
+        mut observe: impl FnMut(EpisodicEvent),
+    ) -> Result<Summary> {
+        let (config, validation) = (self.config, self.validation.limited(self.config.validation_sentences));
+        self.train.check(config.setting, config.batch_size)?;
+        validation.check(config.setting, config.validation_episodes)?;
+        let _lock = claim_folder(folder, SUMMARY_FILE)?;
+        let (data_sha256, relations) =
+            (format!("{} {}", self.train.digest(), self.validation.digest()), self.relations.to_vec());
+        let mut summary = Summary {
+            format_version: Summary::FORMAT_VERSION,
+            config: config.clone(),
+            data_sha256,
+            validations: Vec::new(),
+            relations,
+        };
+        let (summary_file, state_file) = (folder.join(SUMMARY_FILE), folder.join(resume::FILE));
+        if summary_file.exists() {
+            let earlier = Summary::read(folder)?;
+            if state_file.exists() || !earlier.validations.is_empty() {
+                require_same(
+                    &summary_file,
+                    (&earlier.config, &earlier.data_sha256),
+                    (config, &summary.data_sha256),
+                    "save_seconds",
+                )?;
+            }
+            if !earlier.validations.is_empty() {
+                observe(EpisodicEvent::Resumed(config.steps));
+                return Ok(earlier);
+            }
+        } else if state_file.exists() {
+            return Err(Error::file(folder, format!("{SUMMARY_FILE} is missing; choose another --out")));
+        }
+
+        let encoder = Encoder::load_as(self.checkpoint, &config.encoder, device)?;
+        let model = Hpcl::new(encoder, config.hpcl.clone(), &mut self.random(0))?;
+        write_json(&summary_file, &summary)?;
+        summary.validations = self.train_model(&model, &validation, &state_file, observe)?;
+        model.save(folder)?;
+        write_json(&summary_file, &summary)?;
+        if state_file.exists() {
+            fs::remove_file(&state_file).in_file(&state_file)?;
+        }
+        Ok(summary)
+    }
+
+    /// Leaves the model with the weights of its best validation.
+    fn train_model(
+        self,
+        model: &Hpcl,
+        validation: &Pool,
+        state_file: &Path,
+        mut observe: impl FnMut(EpisodicEvent),
+    ) -> Result<Vec<Validation>> {
+        let (config, weights) = (self.config, model.parameters());
+        let (texts, held_out) = (model.tokenize(&self.train.corpus)?, model.tokenize(&validation.corpus)?);
+        let (adam, best) =
+            (Adam::with_decay(&weights, config.weight_decay as f32)?, Snapshot::take(&weights)?);
+        let state = [adam.state(), best.tensors()].concat();
+        let mut validations = Vec::new();
+        if state_file.exists() {
+            validations = resume::load(state_file, &state)?;
+            adam.refresh()?;
+        }
+        let steps_taken = validations.last().map_or(0, |last: &Validation| last.step);
+        if steps_taken > 0 {
+            observe(EpisodicEvent::Resumed(steps_taken));
+        }
+
+        // Each step has its own stream of episodes, and one word of the stream of dropout seeds.
+        let batches = (steps_taken..config.steps).map(|step| {
+            self.train.draw(config.setting, config.batch_size, &mut self.random(2 + step as u64))
+        });
+        let (mut seeds, mut saved) = (self.random(1), Instant::now());
+        seeds.set_word_pos(steps_taken as u128);
+        let trainer = Trainer {
+            device: model.encoder().device(),
+            adam: &adam,
+            learning_rate: &|step| config.rate(step),
+            steps_taken,
+        };
+        trainer.train(&HpclLoss { model, texts: &texts }, batches, &mut seeds, |step| {
+            observe(EpisodicEvent::Step(step));
+            if step % config.validate_every != 0 && step != config.steps {
+                return Ok(());
+            }
+            let measured = validation.measure(
+                model,
+                &held_out,
+                &[config.setting],
+                config.validation_episodes,
+                config.seed,
+                |_, _| {},
+            )?;
+            let latest = Validation { step, accuracy: measured[0].accuracy };
+            validations.push(latest);
+            if Validation::best(&validations) == Some(latest) {
+                best.update()?;
+            }
+            if step < config.steps && saved.elapsed().as_secs() >= config.save_seconds {
+                resume::save(state_file, &state, &validations)?;
+                saved = Instant::now();
+            }
+            observe(EpisodicEvent::Validated(latest));
+            Ok(())
+        })?;
+        best.restore().map(|()| validations)
+    }
+
+    fn random(self, stream: u64) -> Random {
+        let mut random = Random::seed_from_u64(self.config.seed);
+        random.set_stream(stream);
+        random
+    }
+}
