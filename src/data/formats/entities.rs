@@ -76,7 +76,7 @@ pub fn by_name(text: &str, name: &str) -> Found<Range<usize>> {
         !joins(&text[..span.start], &text[span.start..]) && !joins(&text[..span.end], &text[span.end..])
     };
     let exact: Vec<_> = text.match_indices(name).map(|(at, found)| at..at + found.len()).collect();
-    let mut found: Vec<_> = exact.iter().cloned().filter(is_whole).collect();
+    let mut found: Vec<_> = exact.iter().filter(|span| is_whole(span)).cloned().collect();
     if found.is_empty() {
         let pattern = name.split_whitespace().map(regex::escape).collect::<Vec<_>>().join(r"\s+");
         let loose = RegexBuilder::new(&pattern)
