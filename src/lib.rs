@@ -1,6 +1,8 @@
 //! relata teaches a language model new relations between entities from a few examples each, without
 //! forgetting the ones it knows.
 //!
+//! To keep what is learned on disk, start at [`store`].
+//!
 //! # Learn, learn more, predict
 //!
 //! ```
@@ -52,9 +54,10 @@
 //! | Module | Job |
 //! |---|---|
 //! | [`report`] | tables of results |
+//! | [`store`] | relations of your own, on disk: learn, predict and forget |
 //! | [`protocol`] | whole experiments, their configs and their run folders |
-//! | [`method`] | SIRUS and the training loop |
-//! | [`encoder`] | checkpoints, tokenizers, templates and BERT: texts in, vectors out |
+//! | [`method`] | SIRUS, HPCL and the training loop |
+//! | [`encoder`] | checkpoints, tokenizers, templates, BERT, Llama and Mistral: texts in, vectors out |
 //! | [`engine`] | tensors, the tape, Adam, the CPU and CUDA |
 //! | [`data`] | examples, relations and their files |
 #![warn(missing_docs)]
@@ -66,5 +69,6 @@ mod error;
 pub mod method;
 pub mod protocol;
 pub mod report;
+pub mod store;
 
 pub use error::{Error, Result};

@@ -30,7 +30,7 @@ impl Workload {
         let (model, data) = (folder.join("model"), folder.join("data/split"));
         write_model(shape, &model)?;
         write_benchmark(&data, &mut Random::seed_from_u64(0))?;
-        Ok(Self { checkpoint: Checkpoint::random(&model.to_string_lossy())?, data })
+        Ok(Self { checkpoint: Checkpoint::random(&model)?, data })
     }
 }
 

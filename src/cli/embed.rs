@@ -6,12 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::Args;
 use rayon::prelude::*;
-use relata::data::Lines;
 use relata::encoder::{Encoder, EncoderConfig};
 use serde::Serialize;
 
-use super::DeviceArgument;
 use super::model::{ModelArguments, find_checkpoint};
+use super::{DeviceArgument, open_input};
 
 #[derive(Args)]
 pub struct Arguments {
@@ -35,9 +34,8 @@ struct Output<'a> {
 }
 
 pub fn run(arguments: &Arguments) -> Result<()> {
-    let from_stdin = arguments.input == Path::new("-");
-    let name = if from_stdin { Path::new("standard input") } else { &arguments.input };
-    let mut lines = if from_stdin { Lines::new(io::stdin(), name) } else { Lines::open(name)? };
+    let mut lines = open_input(&arguments.input)?.lines();
+    let name = &lines.path().to_owned();
     let mut overrides = arguments.model.overrides()?;
     overrides.set_some("pooling", arguments.pooling.as_deref());
     overrides.apply(EncoderConfig::default())?;

@@ -11,8 +11,8 @@ use relata::protocol::episodic::{
 };
 use relata::report::{episodic_table, profile_table};
 
-use super::model::{ModelArguments, find_checkpoint, with_download_bar};
-use super::{DeviceArgument, progress_bar};
+use super::model::{ModelArguments, download_bar, find_checkpoint};
+use super::{DeviceArgument, follow, progress_bar};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -136,15 +136,9 @@ fn read_pool(path: &Path, relations: &[Relation]) -> Result<Pool> {
         .inspect(|pool| note_undescribed(&pool.corpus))?)
 }
 
-/// Runs `work` with a callback that draws the share of the sentences encoded.
-fn encoding<T>(work: impl FnOnce(&dyn Fn(usize, usize)) -> T) -> T {
-    let bar = progress_bar("encoding {wide_bar} {pos}/{len}, {elapsed}");
-    let outcome = work(&|done, all| {
-        bar.set_length(all as u64);
-        bar.set_position(done as u64);
-    });
-    bar.finish_and_clear();
-    outcome
+fn encoding() -> impl Fn(usize, usize) {
+    let show = follow(&progress_bar("encoding {wide_bar} {pos}/{len}, {elapsed}"));
+    move |done, all| show(done as u64, all as u64)
 }
 
 impl Train {
@@ -201,10 +195,9 @@ impl Eval {
             .collect();
         settings.iter().try_for_each(|&setting| pool.check(setting, self.episodes))?;
         let device = self.common.device.open()?;
-        let model = with_download_bar(|progress| folder.load(&device, progress))?;
+        let model = folder.load(&device, follow(&download_bar()))?;
         let texts = model.tokenize(&pool.corpus)?;
-        let measured =
-            encoding(|progress| pool.measure(&model, &texts, &settings, self.episodes, self.seed, progress))?;
+        let measured = pool.measure(&model, &texts, &settings, self.episodes, self.seed, encoding())?;
         if !self.json {
             return Ok(episodic_table(&measured));
         }
@@ -226,9 +219,8 @@ impl Submit {
             );
         }
         let device = self.common.device.open()?;
-        let model = with_download_bar(|progress| folder.load(&device, progress))?;
+        let model = folder.load(&device, follow(&download_bar()))?;
         let texts = model.tokenize(&corpus)?;
-        Ok(serde_json::to_string(&encoding(|progress| model.classify(&texts, &sets, progress))?.concat())?
-            + "\n")
+        Ok(serde_json::to_string(&model.classify(&texts, &sets, encoding())?.concat())? + "\n")
     }
 }

@@ -5,17 +5,33 @@ mod data;
 mod doctor;
 mod embed;
 mod episodic;
+mod learn;
 mod model;
+mod predict;
+
+use std::io::{self, Write};
+use std::path::Path;
 
 use anyhow::Result;
-use clap::{Args, Parser};
+use clap::{Args, CommandFactory, Parser};
 use indicatif::{ProgressBar, ProgressStyle};
+use relata::data::Input;
 use relata::engine::{Device, DeviceChoice, Driver};
 
 /// Few-shot continual relation extraction on hand-written CUDA kernels.
 #[derive(Parser)]
 #[command(name = "relata", version)]
 pub enum Command {
+    /// Learn relations from examples, into a new store or an existing one
+    Learn(learn::Learn),
+    /// Name the relation of each pair of entities, as JSON Lines
+    Predict(predict::Predict),
+    /// Score a store on labelled examples
+    Evaluate(predict::Evaluate),
+    /// List what a store knows, and which of its relations look alike
+    Relations(learn::Relations),
+    /// Remove relations from a store, with their examples
+    Forget(learn::Forget),
     /// Learn a benchmark's tasks one after another, and measure accuracy after each
     Continual(continual::Arguments),
     /// N-way K-shot classification of unseen relations
@@ -27,16 +43,32 @@ pub enum Command {
     Data(data::Arguments),
     /// Show the GPUs, the driver and the kernels, and what is missing
     Doctor,
+    /// Print a script that completes these commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {
     pub fn run(self) -> Result<()> {
         match self {
+            Self::Learn(arguments) => arguments.run(),
+            Self::Predict(arguments) => arguments.run(),
+            Self::Evaluate(arguments) => arguments.run(),
+            Self::Relations(arguments) => arguments.run(),
+            Self::Forget(arguments) => arguments.run(),
             Self::Continual(arguments) => continual::run(&arguments),
             Self::Episodic(command) => command.run(),
             Self::Embed(arguments) => embed::run(&arguments),
             Self::Data(arguments) => data::run(&arguments),
             Self::Doctor => doctor::run(),
+            Self::Completions { shell } => {
+                // The generator panics on a closed pipe.
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Self::command(), "relata", &mut script);
+                Ok(io::stdout().write_all(&script)?)
+            }
         }
     }
 }
@@ -67,7 +99,21 @@ fn describe(choice: DeviceChoice, device: &Device) -> String {
     format!("device: {device}{reason}")
 }
 
-/// A bar on standard error, drawn only if that is a terminal.
+/// A bar on standard error, drawn only if that is a terminal, and cleared when it is dropped.
 fn progress_bar(template: &str) -> ProgressBar {
     ProgressBar::no_length().with_style(ProgressStyle::with_template(template).expect("a valid template"))
+}
+
+/// A callback that sets the bar to so much done of so much.
+fn follow(bar: &ProgressBar) -> impl Fn(u64, u64) + Send + Sync + use<> {
+    let bar = bar.clone();
+    move |done, all| {
+        bar.set_length(all);
+        bar.set_position(done);
+    }
+}
+
+/// A file, or for `-` standard input.
+fn open_input(path: &Path) -> Result<Input> {
+    Ok(if path == "-" { Input::new(io::stdin(), "standard input".as_ref()) } else { Input::open(path)? })
 }

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
+use indicatif::ProgressBar;
 use relata::encoder::{Checkpoint, DEFAULT_MODEL};
 use relata::protocol::Overrides;
 
-use super::progress_bar;
+use super::{follow, progress_bar};
 
 #[derive(Args)]
 pub struct ModelArguments {
@@ -43,18 +44,9 @@ impl ModelArguments {
 }
 
 pub fn find_checkpoint(overrides: &Overrides) -> Result<Checkpoint> {
-    with_download_bar(|progress| overrides.checkpoint(progress))
+    Ok(overrides.checkpoint(follow(&download_bar()))?)
 }
 
-pub fn with_download_bar<T>(
-    work: impl FnOnce(Box<dyn Fn(u64, u64) + Send + Sync>) -> relata::Result<T>,
-) -> Result<T> {
-    let bar = progress_bar("downloading the model {wide_bar} {bytes}/{total_bytes}");
-    let shown = bar.clone();
-    let outcome = work(Box::new(move |done, all| {
-        shown.set_length(all);
-        shown.set_position(done);
-    }));
-    bar.finish_and_clear();
-    Ok(outcome?)
+pub fn download_bar() -> ProgressBar {
+    progress_bar("downloading the model {wide_bar} {bytes}/{total_bytes}")
 }

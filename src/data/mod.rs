@@ -14,7 +14,8 @@ pub use benchmark::{Benchmark, Example, Examples, Family, Split};
 pub use download::{Dataset, RemoteFile};
 pub use episodes::{Corpus, Episodes};
 pub(crate) use files::{
-    claim_folder, lock_folder, read_json, read_versioned, replace_file, write_atomically, write_json,
+    claim_folder, lock_folder, read_json, read_versioned, replace_file, sync_folder, write_atomically,
+    write_json,
 };
 pub use formats::{Input, MAX_ENTITIES, Place, Record};
 pub use mention::Mention;

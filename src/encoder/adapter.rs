@@ -25,7 +25,8 @@ const TASK_HEADS: [&str; 6] = ["lm_head.", "score.", "classifier.", "cls.", "qa_
 #[derive(Clone, Debug)]
 pub struct Adapter {
     pub name: String,
-    weights: PathBuf,
+    pub config_file: PathBuf,
+    pub weights: PathBuf,
     config: AdapterConfig,
     /// Module names, and the α that they have instead of the usual one.
     alphas: Vec<(Regex, f32)>,
@@ -71,7 +72,13 @@ impl Adapter {
         });
         let (alphas, advice) =
             (alphas.collect::<Result<_>>()?, "; peft's save_pretrained writes one from older formats");
-        Ok(Self { name: files.name.clone(), weights: files.require(WEIGHTS_FILE, advice)?, config, alphas })
+        Ok(Self {
+            name: files.name.clone(),
+            config_file: path.clone(),
+            weights: files.require(WEIGHTS_FILE, advice)?,
+            config,
+            alphas,
+        })
     }
 
     /// Every tensor of the adapter must find its place in the model.

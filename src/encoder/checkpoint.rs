@@ -16,20 +16,22 @@ use super::{Attention, EncoderConfig, Pooling};
 use crate::data::read_json;
 use crate::{Error, Result};
 
+pub const SHARD_INDEX: &str = "model.safetensors.index.json";
+
 /// A model whose files are on this machine and whose architecture is supported.
 #[derive(Clone, Debug)]
 pub struct Checkpoint {
-    name: String,
+    pub(super) name: String,
     /// The model under the adapters.
     pub(super) base: String,
     pub(super) config_file: PathBuf,
     pub(super) architecture: Architecture,
     /// None for random weights.
-    weights: Vec<PathBuf>,
+    pub(super) weights: Vec<PathBuf>,
     pub(super) tokenizer: TokenizerFiles,
     pub(super) preset: Option<Preset>,
     /// The preset's, then the user's.
-    adapters: Vec<Adapter>,
+    pub(super) adapters: Vec<Adapter>,
 }
 
 #[derive(Clone, Debug)]
@@ -59,16 +61,14 @@ impl Checkpoint {
         let adapters = adapters
             .map(|adapter| Files::with(adapter, &progress, Adapter::gather))
             .collect::<Result<_>>()?;
-        let base = Files::with(preset.as_ref().map_or(model, |preset| &preset.base), &progress, |files| {
-            let described = Self::describe(files)?;
-            Ok(Self { weights: weight_files(files)?, ..described })
-        })?;
+        let base =
+            Files::with(preset.as_ref().map_or(model, |preset| &preset.base), &progress, Self::gather)?;
         Ok(Self { name: if preset.is_some() { model.into() } else { base.name }, preset, adapters, ..base })
     }
 
     /// The model that a folder's config and tokenizer describe, with random weights, for timing.
-    pub fn random(folder: &str) -> Result<Self> {
-        Files::with(folder, &(Arc::new(|_, _| {}) as Progress), Self::describe)
+    pub fn random(folder: &Path) -> Result<Self> {
+        Files::in_folder(folder, "", Self::describe)
     }
 
     /// The names that [`find`](Self::find) knows.
@@ -117,6 +117,11 @@ impl Checkpoint {
         Ok(weights)
     }
 
+    pub(super) fn gather(files: &Files) -> Result<Self> {
+        let described = Self::describe(files)?;
+        Ok(Self { weights: weight_files(files)?, ..described })
+    }
+
     /// The config comes first, so that an unsupported model is refused before its weights are fetched.
     fn describe(files: &Files) -> Result<Self> {
         let (name, config_file) = (files.name.clone(), files.require("config.json", "")?);
@@ -155,7 +160,7 @@ fn weight_files(files: &Files) -> Result<Vec<PathBuf>> {
     if let Some(single) = files.find("model.safetensors")? {
         return Ok(vec![single]);
     }
-    let index = files.find("model.safetensors.index.json")?.ok_or_else(|| {
+    let index = files.find(SHARD_INDEX)?.ok_or_else(|| {
         files.lacks("model.safetensors; transformers' save_pretrained writes one from older formats")
     })?;
     let shards: BTreeSet<_> = read_json::<ShardIndex>(&index)?.weight_map.into_values().collect();

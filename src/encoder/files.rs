@@ -15,15 +15,20 @@ pub struct Files<'a> {
 impl Files<'_> {
     /// Gives `gather` the files of a folder or, failing that, of a Hub id: the cached ones if they are enough.
     pub fn with<T>(source: &str, progress: &Progress, gather: impl Fn(&Files) -> Result<T>) -> Result<T> {
-        let folder = Path::new(source);
-        if folder.is_dir() {
-            let folder = folder.canonicalize().in_file(folder)?;
-            let locate = |file: &str| Ok(Some(folder.join(file)).filter(|path| path.is_file()));
-            return gather(&Files { name: folder.to_string_lossy().into_owned(), locate: &locate });
+        if Path::new(source).is_dir() {
+            return Self::in_folder(source.as_ref(), "", gather);
         }
         let hub = Hub::new(source, progress.clone())?;
         gather(&Files { name: source.into(), locate: &|file| hub.cached(file) })
             .or_else(|_| gather(&Files { name: source.into(), locate: &|file| hub.download(file) }))
+    }
+
+    /// Gives it those of a folder whose names have this prefix.
+    pub fn in_folder<T>(folder: &Path, prefix: &str, gather: impl Fn(&Files) -> Result<T>) -> Result<T> {
+        let folder = folder.canonicalize().in_file(folder)?;
+        let locate =
+            |file: &str| Ok(Some(folder.join(format!("{prefix}{file}"))).filter(|path| path.is_file()));
+        gather(&Files { name: folder.to_string_lossy().into_owned(), locate: &locate })
     }
 
     pub fn find(&self, file: &str) -> Result<Option<PathBuf>> {

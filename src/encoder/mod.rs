@@ -20,6 +20,7 @@ mod bert_config;
 mod builder;
 mod checkpoint;
 mod config;
+mod copy;
 mod decoder;
 mod decoder_config;
 mod files;
@@ -160,6 +161,11 @@ impl Encoder {
     /// The model's own tokenizer.
     pub fn tokenizer(&self) -> &Tokenizer {
         &self.tokenizer
+    }
+
+    /// What it was loaded from.
+    pub fn checkpoint(&self) -> &Checkpoint {
+        &self.checkpoint
     }
 
     /// How it was loaded.

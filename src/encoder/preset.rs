@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Attention, Pooling};
 
 /// An entry of `weights/presets.toml`, which explains the fields.
-#[derive(Clone, Debug, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Preset {
     pub base: String,
     pub adapters: Vec<String>,

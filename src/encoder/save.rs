@@ -114,8 +114,10 @@ impl NamedTensor {
         write_atomically(path, &safetensors::serialize(views, Some(format)).in_file(path)?)
     }
 
-    /// The values of one tensor of a file, which must have this shape.
-    pub(crate) fn read(path: &Path, name: &str, shape: &[usize]) -> Result<Vec<f32>> {
-        Ok(Weights::open(&path.to_string_lossy(), &[path.to_owned()])?.values(name, shape)?.into_owned())
+    /// One tensor of a file, which must have `shape` if that is given.
+    pub(crate) fn read(path: &Path, name: &str, shape: Option<&[usize]>) -> Result<Self> {
+        let file = Weights::open(&path.to_string_lossy(), &[path.to_owned()])?;
+        let shape = shape.or(file.tensors.get(name).map(|(stored, _)| stored.shape())).unwrap_or_default();
+        Ok(Self { name: name.into(), shape: shape.into(), values: file.values(name, shape)?.into_owned() })
     }
 }

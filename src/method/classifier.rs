@@ -14,16 +14,21 @@ pub struct Prediction {
 
 /// For each query, the row at which the sum of its cosines with both kinds of anchor is largest.
 pub fn nearest(queries: Tensor, anchors: [Tensor; 2]) -> Result<Vec<Prediction>> {
-    let (tape, relations) = (Tape::inference(queries.device(), &Feed::new())?, anchors[0].rows());
-    let queries = Var::constant(queries);
-    let [first, second] =
-        anchors.map(|anchors| tape.cosine(&queries, &Var::constant(anchors))?.value.to_f32());
+    let relations = anchors[0].rows();
+    let [first, second] = anchors.map(|anchors| cosines(&queries, &anchors));
     let scores: Vec<f32> = first?.iter().zip(second?).map(|(first, second)| first + second).collect();
-    require_finite(&scores)?;
     Ok(scores
         .chunks(relations)
         .map(|scores| Prediction { relation: best(scores), score: scores[best(scores)] })
         .collect())
+}
+
+/// Each query's cosine with each anchor, query by query.
+pub fn cosines(queries: &Tensor, anchors: &Tensor) -> Result<Vec<f32>> {
+    let tape = Tape::inference(queries.device(), &Feed::new())?;
+    let cosines =
+        tape.cosine(&Var::constant(queries.clone()), &Var::constant(anchors.clone()))?.value.to_f32()?;
+    require_finite(&cosines).map(|()| cosines)
 }
 
 /// The place of the highest score, and of equals the first.

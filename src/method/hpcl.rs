@@ -45,7 +45,7 @@ impl Hpcl {
     pub fn load(mut encoder: Encoder, config: HpclConfig, folder: &Path) -> Result<Self> {
         encoder.restore(folder)?;
         Self::with_maps(encoder, config, |name, shape| {
-            NamedTensor::read(&folder.join(HEAD_FILE), name, &shape)
+            Ok(NamedTensor::read(&folder.join(HEAD_FILE), name, Some(&shape))?.values)
         })
     }
 

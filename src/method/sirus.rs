@@ -31,10 +31,15 @@ pub struct Sirus<'a> {
 impl<'a> Sirus<'a> {
     /// A learner that knows no relation. It [initializes](Encoder::initialize) the encoder, and will change its weights.
     pub fn new(encoder: &'a mut Encoder, config: SirusConfig, seed: u64) -> Result<Self> {
-        config.validate()?;
-        let (mut random, width) = (Random::seed_from_u64(seed), encoder.width());
+        let mut random = Random::seed_from_u64(seed);
         encoder.initialize(&mut random)?;
+        Self::resume(encoder, config, random)
+    }
 
+    /// The same, on an encoder that has been initialized, or has trained before.
+    pub fn resume(encoder: &'a Encoder, config: SirusConfig, random: Random) -> Result<Self> {
+        config.validate()?;
+        let width = encoder.width();
         let (mut own, mut cmi_matrix) = (Parameters::new(encoder.device()), None);
         if config.cmi_matrix {
             let identity = (0..width * width).map(|index| f32::from(index % (width + 1) == 0)).collect();
@@ -78,7 +83,8 @@ impl<'a> Sirus<'a> {
         classifier::nearest(self.encoder.encode(sentences)?, [prototypes, descriptions])
     }
 
-    fn train(&mut self, task: &[&Lesson], mut on_step: impl FnMut(usize)) -> Result<f32> {
+    /// [`learn`](Self::learn), without remembering the task.
+    pub(crate) fn train(&mut self, task: &[&Lesson], mut on_step: impl FnMut(usize)) -> Result<f32> {
         let Self { encoder, config, adam, cmi_matrix, random, memory } = self;
         let lessons = || memory.iter().chain(task.iter().copied());
         let descriptions: Vec<_> = lessons().map(|lesson| &lesson.description).collect();

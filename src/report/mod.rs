@@ -1,43 +1,80 @@
-//! Results as people read them.
+//! Results as people read them. Tables are Markdown.
+
+mod evaluation;
+
+use std::iter::once;
+
+pub use evaluation::{Confusion, Evaluation, RelationScore, Tally};
 
 use crate::engine::Profile;
 use crate::protocol::Results;
 use crate::protocol::episodic::Accuracy;
+use crate::store::{Known, Learned, Overview};
 
-/// The paper's table in Markdown: accuracy after each task, for each seed and as mean ± standard deviation.
+/// The paper's table: accuracy after each task, for each seed and as mean ± standard deviation.
 pub fn accuracy_table(results: &Results) -> String {
-    let row = |label: String, cells: Vec<String>| [vec![label], cells].concat();
-    let mut rows =
-        vec![row("After task".into(), (1..=results.mean.len()).map(|task| task.to_string()).collect())];
-    for run in &results.runs {
-        rows.push(row(
-            format!("seed {}", run.seed),
-            run.accuracy.iter().map(|accuracy| format!("{accuracy:.2}")).collect(),
-        ));
-    }
+    let heading = once("After task".into()).chain((1..=results.mean.len()).map(|task| task.to_string()));
+    let runs = results.runs.iter().map(|run| {
+        once(format!("seed {}", run.seed))
+            .chain(run.accuracy.iter().map(|accuracy| format!("{accuracy:.2}")))
+            .collect()
+    });
     let summary = results.mean.iter().zip(&results.std).map(|(mean, std)| format!("{mean:.2} ± {std:.2}"));
-    rows.push(row("mean ± std".into(), summary.collect()));
-    markdown(rows)
+    markdown(heading, runs.chain([once("mean ± std".into()).chain(summary).collect::<Vec<_>>()]))
 }
 
-/// Accuracy in each setting with its 95% interval, in Markdown.
+/// Accuracy in each setting, with its 95% interval.
 pub fn episodic_table(measured: &[Accuracy]) -> String {
     let row = |Accuracy { setting, accuracy, interval, episodes, .. }: &Accuracy| {
-        vec![
+        [
             format!("{}-way {}-shot", setting.way, setting.shot),
             format!("{accuracy:.2} ± {interval:.2}"),
             episodes.to_string(),
         ]
     };
-    markdown(
-        [vec!["Setting".into(), "Accuracy, 95% interval".into(), "Episodes".into()]]
-            .into_iter()
-            .chain(measured.iter().map(row))
-            .collect(),
-    )
+    markdown(["Setting", "Accuracy, 95% interval", "Episodes"], measured.iter().map(row))
 }
 
-/// Milliseconds a step for each op, the dearest first, in Markdown.
+/// What a store knows.
+pub fn relations_table(overview: &Overview) -> String {
+    let row = |Known { relation, examples, looks_like }: &Known| {
+        [relation.id.clone(), examples.to_string(), looks_like.join(", "), relation.description.clone()]
+    };
+    markdown(["Relation", "Examples", "Looks like", "Description"], overview.relations.iter().map(row))
+        + &negatives(overview)
+}
+
+/// What one call of `learn` changed, and which relations look alike.
+pub fn learned_table(Learned { overview, known_before, added, repeated, steps }: &Learned) -> String {
+    let row = |(number, Known { relation, examples, looks_like }): (usize, &Known)| {
+        let state = if number < *known_before { "known" } else { "new" };
+        [
+            relation.id.clone(),
+            state.into(),
+            added[number].to_string(),
+            examples.to_string(),
+            looks_like.join(", "),
+        ]
+    };
+    let table = markdown(
+        ["Relation", "Was", "Added", "Kept", "Looks like"],
+        overview.relations.iter().enumerate().map(row),
+    );
+    let repeated =
+        if *repeated > 0 { format!("Examples that it had already: {repeated}.\n") } else { String::new() };
+    let training = if *steps > 0 {
+        format!("Trained for {steps} steps.")
+    } else {
+        "The encoder was not trained.".into()
+    };
+    format!("{table}{}\n{repeated}{training}\n", negatives(overview))
+}
+
+fn negatives(&Overview { negatives, .. }: &Overview) -> String {
+    if negatives > 0 { format!("\nExamples of no relation: {negatives}.\n") } else { String::new() }
+}
+
+/// Milliseconds a step for each op, the dearest first.
 pub fn profile_table(profile: &Profile) -> String {
     let mut ops: Vec<_> = profile.seconds.iter().map(|(&op, &seconds)| (op, seconds)).collect();
     ops.sort_by(|a, b| (b.1[0] + b.1[1]).total_cmp(&(a.1[0] + a.1[1])));
@@ -45,20 +82,27 @@ pub fn profile_table(profile: &Profile) -> String {
     let milliseconds = |seconds: f64| format!("{:.3}", 1e3 * seconds / profile.steps.max(1) as f64);
     let row = |(op, [forward, backward]): (&str, [f64; 2])| {
         let share = 100.0 * (forward + backward) / (total[0] + total[1]).max(f64::MIN_POSITIVE);
-        vec![op.into(), milliseconds(forward), milliseconds(backward), format!("{share:.1}%")]
+        [op.into(), milliseconds(forward), milliseconds(backward), format!("{share:.1}%")]
     };
-    let heading = vec![
-        format!("Mean of {} steps", profile.steps),
-        "Forward, ms".into(),
-        "Backward, ms".into(),
-        "Share".into(),
-    ];
-    markdown([heading].into_iter().chain(ops.into_iter().chain([("all", total)]).map(row)).collect())
+    markdown(
+        [&format!("Mean of {} steps", profile.steps), "Forward, ms", "Backward, ms", "Share"],
+        ops.into_iter().chain([("all", total)]).map(row),
+    )
 }
 
-/// The first row is the heading.
-fn markdown(mut rows: Vec<Vec<String>>) -> String {
-    let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0);
+fn markdown(
+    heading: impl IntoIterator<Item: AsRef<str>>,
+    rows: impl Iterator<Item: IntoIterator<Item = String>>,
+) -> String {
+    // A user's text must not end its cell, open a tag, or steer the terminal.
+    let cell = |text: &str| {
+        text.replace('\\', r"\\").replace('|', r"\|").replace('<', r"\<").replace(char::is_control, " ")
+    };
+    let heading = heading.into_iter().map(|text| cell(text.as_ref())).collect();
+    let mut rows: Vec<Vec<_>> =
+        once(heading).chain(rows.map(|row| row.into_iter().map(|text| cell(&text)).collect())).collect();
+    // One long cell does not widen all the others.
+    let width = |column: usize| rows.iter().map(|row| row[column].chars().count().min(60)).max().unwrap_or(0);
     let widths: Vec<_> = (0..rows[0].len()).map(width).collect();
     rows.insert(1, widths.iter().map(|&width| "-".repeat(width)).collect());
     let line = |row: &Vec<String>| {

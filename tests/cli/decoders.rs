@@ -9,7 +9,7 @@ use relata::engine::Device;
 use serde_json::{Value, json};
 
 use crate::common::{assert_close, project, read_tensors, tensors_by_name};
-use crate::{Sandbox, copy_folder, embeddings, fails, python_vector, succeeds};
+use crate::{Sandbox, embeddings, fails, python_vector, succeeds};
 
 const TEXTS: &str = "Ada was born in Lima.\nx\nThe Café, where Omar works since 1999, is in Oslo!";
 const ADAPTERS: &str = "--adapter llm/first --adapter llm/second --adapter llm/trained";
@@ -139,14 +139,7 @@ fn a_preset_is_its_base_its_adapters_in_order_and_its_frame() {
         ("McGill-NLP--LLM2Vec-Mistral-7B-Instruct-v2-mntp-unsup-simcse", "llm/second"),
         ("BAAI--bge-en-icl", "llm"),
     ] {
-        let (repository, commit) = (sandbox.path(&format!("hub/models--{id}")), "a".repeat(40));
-        copy_folder(&sandbox.path(folder), &repository.join("snapshots").join(&commit));
-        for (file, text) in
-            [("refs/main".into(), &commit[..]), (format!(".no_exist/{commit}/model.safetensors"), "")]
-        {
-            fs::create_dir_all(repository.join(&file).parent().unwrap()).unwrap();
-            fs::write(repository.join(file), text).unwrap();
-        }
+        sandbox.cache_as(id, folder);
     }
     let vector = |arguments: &str, text: &str| {
         embeddings(embed(&sandbox, arguments).env("HF_HUB_CACHE", sandbox.path("hub")).write_stdin(text))

@@ -61,6 +61,26 @@ fn episodic_training_matches_the_cpu() {
 }
 
 #[test]
+fn a_store_learned_on_a_gpu_answers_alike_on_both_devices() {
+    let sandbox = Sandbox::new();
+    succeeds(&mut with_gpu(
+        &sandbox,
+        "learn store supplies.csv --model model --device cuda --set epochs=2 --set max_tokens=64",
+    ));
+    let [gpu, cpu] = ["cuda", "cpu:f32"].map(|device| {
+        let (lines, _) = succeeds(&mut with_gpu(
+            &sandbox,
+            &format!("predict store sentences.jsonl --closed --device {device}"),
+        ));
+        let confidence = |line| {
+            serde_json::from_str::<serde_json::Value>(line).unwrap()["confidence"].as_f64().unwrap() as f32
+        };
+        lines.lines().map(confidence).collect::<Vec<_>>()
+    });
+    assert_close("confidence", &gpu, &cpu, 0.05, 1.0);
+}
+
+#[test]
 fn embeddings_match_the_cpu() {
     let sandbox = Sandbox::new();
     let [gpu, cpu] = ["cuda", "cpu:f32"]

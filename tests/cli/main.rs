@@ -15,12 +15,16 @@ mod embed;
 #[cfg(target_os = "linux")]
 mod emulated_gpu;
 mod episodic;
+mod formats;
 mod public_data;
+mod store;
+mod store_safety;
+mod tutorial;
 
 use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::process::Stdio;
+use std::process::{Child, Stdio};
 
 use assert_cmd::Command;
 use serde_json::Value;
@@ -52,6 +56,7 @@ impl Sandbox {
     fn new() -> Self {
         let sandbox = Self(tempfile::tempdir().unwrap());
         copy_folder(&common::project("examples/mini"), &sandbox.path("data"));
+        copy_folder(&common::project("examples/contracts"), &sandbox.path(""));
         copy_folder(&common::tiny_bert(), &sandbox.path("model"));
         copy_folder(&common::project("tests/fixtures/tiny-mistral"), &sandbox.path("llm"));
         sandbox
@@ -61,8 +66,24 @@ impl Sandbox {
         self.0.path().join(name)
     }
 
+    fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
     fn edit(&self, name: &str, change: impl FnOnce(String) -> String) {
         fs::write(self.path(name), change(fs::read_to_string(self.path(name)).unwrap())).unwrap();
+    }
+
+    /// Puts a folder in the Hub's cache, `hub`, under an id with `--` for its slash.
+    fn cache_as(&self, id: &str, folder: &str) {
+        let (repository, commit) = (self.path(&format!("hub/models--{id}")), "a".repeat(40));
+        copy_folder(&self.path(folder), &repository.join("snapshots").join(&commit));
+        for (file, text) in
+            [("refs/main".into(), &commit[..]), (format!(".no_exist/{commit}/model.safetensors"), "")]
+        {
+            fs::create_dir_all(repository.join(&file).parent().unwrap()).unwrap();
+            fs::write(repository.join(file), text).unwrap();
+        }
     }
 
     /// The arguments are split at spaces, and paths in them are inside the sandbox.
@@ -72,15 +93,28 @@ impl Sandbox {
         command
     }
 
+    /// Starts a command with pipes for its input and output.
+    fn spawn(&self, arguments: &str) -> Child {
+        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_relata"));
+        command.current_dir(self.0.path()).args(arguments.split_whitespace());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap()
+    }
+
+    /// Standard output of a command that must succeed.
+    #[track_caller]
+    fn run(&self, arguments: &str) -> String {
+        succeeds(&mut self.command(arguments)).0
+    }
+
+    /// The same, as lines of JSON.
+    #[track_caller]
+    fn json(&self, arguments: &str) -> Vec<Value> {
+        self.run(arguments).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     /// Starts a command, and kills it once `due` holds.
     fn kill_when(&self, arguments: &str, mut due: impl FnMut() -> bool) {
-        let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_relata"));
-        command
-            .current_dir(self.0.path())
-            .args(arguments.split_whitespace())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null());
-        let mut child = command.spawn().unwrap();
+        let mut child = self.spawn(arguments);
         while !due() && child.try_wait().unwrap().is_none() {
             std::thread::yield_now();
         }

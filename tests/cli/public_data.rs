@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::{env, fs};
 
-use relata::data::{Benchmark, Dataset, Family, Split};
+use relata::data::{Benchmark, Dataset, Family, Input, Split};
 use serde_json::json;
 
 use crate::download::serve;
@@ -60,6 +60,32 @@ fn both_benchmarks_read_whole_and_follow_the_published_protocol() {
             [&results["runs"][0]["steps"], &results["config"]["cmi_temperature"]],
             [&json!(steps), &json!(temperature)]
         );
+    }
+}
+
+#[test]
+fn published_files_of_every_format_read_whole() {
+    let Some(data) = public_data() else { return };
+    for (file, count, first) in [
+        ("formats/opennre_text_nyt10.jsonl", 3, "/location/location/contains(Syracuse, Onondaga Lake)"),
+        ("formats/opennre_token_wiki80.jsonl", 160, "place served by transport hub(Bud Frye Field, Madison)"),
+        ("formats/semeval2010_test_unlabelled_50.txt", 50, "?(audits, waste)"),
+        ("formats/semeval2010_train_200.txt", 200, "Component-Whole(e2,e1)(configuration, elements)"),
+        ("formats/tacred_train.json", 20, "no_relation(her, Jake)"),
+        ("FewRel/val_wiki.json", 11200, "P177(Cape Girardeau Bridge, Mississippi River)"),
+        (
+            "FewRel/val_pubmed.json",
+            1000,
+            "biological_process_involves_gene_product(mhc, antigen presentation)",
+        ),
+        (
+            "CFRLFewRel/CFRLdata_10_100_10_5/dev_0.txt",
+            4000,
+            "position held(ruth bader ginsburg, associate justice)",
+        ),
+    ] {
+        let records = crate::formats::read(Input::open(&data.join(file)).unwrap()).unwrap();
+        assert_eq!((records.len(), records[0].split_once(" in ").unwrap().0), (count, first), "{file}");
     }
 }
 

@@ -109,6 +109,11 @@ impl Input {
         &self.path
     }
 
+    /// Its lines, as plain text.
+    pub fn lines(self) -> Lines {
+        Lines::new(self.reader, &self.path)
+    }
+
     /// Gives each record to `visit` as it is read, in constant memory. Stops at the first error.
     pub fn for_each(mut self, mut visit: impl FnMut(Record) -> Result<()>) -> Result<()> {
         let head = self.head()?;

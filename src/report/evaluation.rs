@@ -1,0 +1,139 @@
+//! Scoring answers against labels.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::markdown;
+use crate::data::Relation;
+
+/// How often each relation, or none, was answered for each, or for none.
+#[derive(Clone, Debug, Default)]
+pub struct Tally(BTreeMap<(Option<usize>, Option<usize>), usize>);
+
+/// Scores in percent. As on TACRED, "no relation" is not a class in any F1.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Evaluation {
+    /// How many examples there were.
+    pub count: usize,
+    /// The share that was right, those of no relation included.
+    pub accuracy: f64,
+    /// F1 over all answers.
+    pub micro_f1: f64,
+    /// The mean of the relations' F1.
+    pub macro_f1: f64,
+    /// Each relation that was a label or an answer.
+    pub relations: Vec<RelationScore>,
+    /// The ten commonest mistakes.
+    pub confusions: Vec<Confusion>,
+}
+
+/// One relation's scores.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct RelationScore {
+    /// Its label.
+    pub relation: String,
+    /// How many examples had it.
+    pub count: usize,
+    /// The share of its answers that were right.
+    pub precision: f64,
+    /// The share of its examples that got it.
+    pub recall: f64,
+    /// Their harmonic mean.
+    pub f1: f64,
+}
+
+/// One kind of mistake. `None` is no relation.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Confusion {
+    /// The label.
+    pub expected: Option<String>,
+    /// The answer.
+    pub answered: Option<String>,
+    /// How often.
+    pub count: usize,
+}
+
+impl Tally {
+    /// Counts one example.
+    pub fn add(&mut self, expected: Option<usize>, answered: Option<usize>) {
+        *self.0.entry((expected, answered)).or_default() += 1;
+    }
+
+    /// `relations` are those that the numbers refer to.
+    pub fn evaluate(&self, relations: &[Relation]) -> Evaluation {
+        let percent = |part: usize, whole: usize| 100.0 * part as f64 / whole.max(1) as f64;
+        // For each relation: right answers, labels and answers.
+        let (mut counts, mut all, mut right) = (vec![[0; 3]; relations.len()], 0, 0);
+        for (&(expected, answered), &count) in &self.0 {
+            for (column, relation) in
+                [expected.filter(|_| expected == answered), expected, answered].into_iter().enumerate()
+            {
+                relation.inspect(|&relation| counts[relation][column] += count);
+            }
+            (all, right) = (all + count, right + if expected == answered { count } else { 0 });
+        }
+        let score = |(relation, &[hits, labels, answers]): (&Relation, &[usize; 3])| {
+            let (precision, recall, f1) =
+                (percent(hits, answers), percent(hits, labels), percent(2 * hits, labels + answers));
+            (labels + answers > 0).then(|| RelationScore {
+                relation: relation.id.clone(),
+                count: labels,
+                precision,
+                recall,
+                f1,
+            })
+        };
+        let scores: Vec<_> = relations.iter().zip(&counts).filter_map(score).collect();
+        let [hits, labels, answers] =
+            [0, 1, 2].map(|column| counts.iter().map(|counts| counts[column]).sum::<usize>());
+
+        let mut mistakes: Vec<_> =
+            self.0.iter().filter(|((expected, answered), _)| expected != answered).collect();
+        mistakes.sort_by_key(|&(_, &count)| Reverse(count));
+        let label = |relation: Option<usize>| relation.map(|relation| relations[relation].id.clone());
+        let confusion = |(&(expected, answered), &count): (&(_, _), _)| Confusion {
+            expected: label(expected),
+            answered: label(answered),
+            count,
+        };
+        Evaluation {
+            count: all,
+            accuracy: percent(right, all),
+            micro_f1: percent(2 * hits, labels + answers),
+            macro_f1: scores.iter().fold(0.0, |sum, score| sum + score.f1) / scores.len().max(1) as f64,
+            confusions: mistakes.into_iter().take(10).map(confusion).collect(),
+            relations: scores,
+        }
+    }
+}
+
+impl Evaluation {
+    /// The totals, the relations and the confusions, in Markdown.
+    pub fn tables(&self) -> String {
+        let Self { count, accuracy, micro_f1, macro_f1, .. } = self;
+        let scores = self.relations.iter().map(|RelationScore { relation, count, precision, recall, f1 }| {
+            [
+                relation.clone(),
+                count.to_string(),
+                format!("{precision:.2}"),
+                format!("{recall:.2}"),
+                format!("{f1:.2}"),
+            ]
+        });
+        let mut text = format!(
+            "{count} examples: accuracy {accuracy:.2}, micro F1 {micro_f1:.2}, macro F1 {macro_f1:.2}\n\n"
+        );
+        text += &markdown(["Relation", "Examples", "Precision", "Recall", "F1"], scores);
+        if !self.confusions.is_empty() {
+            let name = |label: &Option<String>| label.clone().unwrap_or("(none)".into());
+            let rows = self
+                .confusions
+                .iter()
+                .map(|mistake| [name(&mistake.expected), name(&mistake.answered), mistake.count.to_string()]);
+            text += &format!("\n{}", markdown(["Label", "Answer", "Times"], rows));
+        }
+        text
+    }
+}

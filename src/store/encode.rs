@@ -1,0 +1,67 @@
+//! Keeping a store's vectors up to date.
+
+use rayon::prelude::*;
+
+use super::decoy::decoy;
+use super::knowledge::{Class, Knowledge};
+use crate::Result;
+use crate::data::Mention;
+use crate::encoder::{Encoder, Sequence, Template};
+use crate::method::{mean_direction, require_finite};
+
+const MOST_DECOYS: usize = 64;
+/// For each relation.
+const MOST_MIRRORED: usize = 8;
+
+impl Knowledge {
+    /// Encodes all that is new, or everything if the encoder has changed.
+    pub fn encode(&mut self, encoder: &Encoder, template: &Template, everything: bool) -> Result<()> {
+        let is_due = |vector: &[f32]| everything || vector.is_empty();
+        let mirror = |mention: &Mention| template.mention(&reversed(mention));
+        let mentions: Vec<_> =
+            self.relations.iter().flat_map(|class| &class.examples).map(|kept| &kept.mention).collect();
+        let unrelated = |mention: &&Mention| {
+            decoy(mention).and_then(|decoy| template.mention(&decoy).ok()).map_or_else(|| mirror(mention), Ok)
+        };
+
+        // Each vector is the mean direction of some sequences.
+        let mut due = vec![(spread(&mentions, MOST_DECOYS).map(unrelated).collect(), &mut self.background)];
+        let mut examples: Vec<_> = self.negatives.iter_mut().collect();
+        for class in &mut self.relations {
+            let description =
+                is_due(&class.vector).then(|| class.description(template).map(|sequence| vec![sequence]));
+            let Class { vector, mirror: mirrored, examples: own, .. } = class;
+            due.extend(description.map(|description| (description, vector)));
+            if own.iter().any(|kept| is_due(&kept.vector)) {
+                due.push((spread(own, MOST_MIRRORED).map(|kept| mirror(&kept.mention)).collect(), mirrored));
+            }
+            examples.extend(own);
+        }
+        examples.retain(|kept| is_due(&kept.vector));
+        due.par_extend(
+            examples.into_par_iter().map(|kept| {
+                (template.mention(&kept.mention).map(|sequence| vec![sequence]), &mut kept.vector)
+            }),
+        );
+
+        let (groups, vectors): (Vec<_>, Vec<_>) = due.into_iter().unzip();
+        let groups: Vec<Vec<Sequence>> = groups.into_iter().collect::<Result<_>>()?;
+        let values = encoder.encode(&groups.iter().flatten().collect::<Vec<_>>())?.to_f32()?;
+        require_finite(&values)?;
+        let mut rows = values.chunks(encoder.width());
+        for (group, vector) in groups.iter().zip(vectors) {
+            *vector = mean_direction(&rows.by_ref().take(group.len()).collect::<Vec<_>>());
+        }
+        Ok(())
+    }
+}
+
+/// At most `most` of the items, evenly spaced.
+fn spread<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> {
+    items.iter().step_by(items.len().div_ceil(most))
+}
+
+fn reversed(mention: &Mention) -> Mention {
+    let [head, tail] = mention.spans().expect("a store takes only mentions with spans").clone();
+    Mention::at(mention.text(), tail, head).expect("the spans were valid")
+}

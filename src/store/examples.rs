@@ -1,0 +1,73 @@
+//! Labelled examples on their way into a store.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use crate::data::{Glossary, Input, Mention, Place, Relation};
+use crate::{Error, Result};
+
+/// Examples to learn, and what their relations mean.
+#[derive(Clone, Debug, Default)]
+pub struct Examples {
+    pub(super) items: Vec<Example>,
+    described: Vec<Relation>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Example {
+    pub label: String,
+    pub mention: Mention,
+    origin: Option<(Arc<PathBuf>, Place)>,
+}
+
+impl Examples {
+    /// Adds one, which must know its [spans](Mention::spans). The labels `no_relation`, `NA` and `Other` say that
+    /// no relation holds.
+    pub fn add(&mut self, label: &str, mention: Mention) {
+        self.items.push(Example { label: label.trim().into(), mention, origin: None });
+    }
+
+    /// Adds all of an input's, with the descriptions that it has. It must not be empty.
+    pub fn read(&mut self, input: Input) -> Result<()> {
+        let (path, before) = (Arc::new(input.path().to_owned()), self.items.len());
+        input.for_each(|record| {
+            let (label, mention) = record.example().map_err(|message| record.place.error(&path, message))?;
+            self.items.push(Example {
+                label: label.into(),
+                mention,
+                origin: Some((path.clone(), record.place)),
+            });
+            self.describe(
+                record
+                    .description
+                    .clone()
+                    .map(|description| Relation { description, ..Relation::labelled(label) }),
+            );
+            Ok(())
+        })?;
+        if self.items.len() == before {
+            Err(Error::file(Path::new(&*path), "there is no example in it"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Names and describes relations, new or known. A later description replaces an earlier one.
+    pub fn describe(&mut self, relations: impl IntoIterator<Item = Relation>) {
+        self.described.extend(relations);
+    }
+
+    pub(super) fn glossary(&self) -> Glossary {
+        self.described.iter().cloned().collect()
+    }
+}
+
+impl Example {
+    /// Says where the example came from.
+    pub fn blame(&self, error: Error) -> Error {
+        match &self.origin {
+            Some((path, place)) => place.error(path, error),
+            None => error,
+        }
+    }
+}

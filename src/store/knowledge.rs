@@ -1,0 +1,174 @@
+//! A store's relations and examples, with their vectors under its encoder.
+
+use std::collections::HashMap;
+use std::fs;
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::manifest::Contents;
+use super::{Known, Overview};
+use crate::data::{Mention, Relation, write_atomically};
+use crate::encoder::{NamedTensor, Sequence, Template};
+use crate::error::InFile;
+use crate::method::Labelled;
+use crate::{Error, Result};
+
+const EXAMPLES_FILE: &str = "examples.jsonl";
+const VECTORS_FILE: &str = "vectors.safetensors";
+const NO_RELATION: &str = "no_relation";
+
+#[derive(Default)]
+pub struct Knowledge {
+    pub relations: Vec<Class>,
+    /// The examples of no relation.
+    pub negatives: Vec<Kept>,
+    /// The mean direction of pairs that nothing relates.
+    pub background: Vec<f32>,
+}
+
+pub struct Class {
+    pub relation: Relation,
+    /// The description's. A vector is empty until it has been encoded.
+    pub vector: Vec<f32>,
+    /// The mean direction of the examples with head and tail exchanged.
+    pub mirror: Vec<f32>,
+    pub examples: Vec<Kept>,
+}
+
+pub struct Kept {
+    pub mention: Mention,
+    pub vector: Vec<f32>,
+}
+
+/// A line of the examples' file: OpenNRE's form, so that `learn` can read it again.
+#[derive(Serialize, Deserialize)]
+struct Line {
+    relation: String,
+    text: String,
+    h: Entity,
+    t: Entity,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Entity {
+    name: String,
+    /// In characters.
+    pos: [usize; 2],
+}
+
+impl Class {
+    pub fn description(&self, template: &Template) -> Result<Sequence> {
+        let Relation { name, description, .. } = &self.relation;
+        template.description(if description.is_empty() { name } else { description })
+    }
+}
+
+impl Knowledge {
+    pub fn read(store: &Path, contents: &Contents) -> Result<Self> {
+        contents.knowledge.verify(store)?;
+        let [examples, vectors] =
+            [EXAMPLES_FILE, VECTORS_FILE].map(|file| store.join(&contents.knowledge.folder).join(file));
+        let damaged =
+            || Error::file(&examples, "the store is damaged: this file does not agree with store.json");
+        let lines = fs::read_to_string(&examples).in_file(&examples)?;
+        let NamedTensor { shape, values, .. } = NamedTensor::read(&vectors, "vectors", None)?;
+        let mut vectors = values.chunks(shape.last().map_or(1, |&width| width.max(1))).map(<[f32]>::to_vec);
+
+        let background = vectors.next().ok_or_else(damaged)?;
+        let class = |relation: &Relation| {
+            Ok(Class {
+                relation: relation.clone(),
+                vector: vectors.next().ok_or_else(damaged)?,
+                mirror: vectors.next().ok_or_else(damaged)?,
+                examples: Vec::new(),
+            })
+        };
+        let mut knowledge = Self {
+            relations: contents.relations.iter().map(class).collect::<Result<_>>()?,
+            negatives: Vec::new(),
+            background,
+        };
+        let numbers = knowledge.numbers();
+        for line in lines.lines() {
+            let Line { relation, text, h, t } = serde_json::from_str(line).in_file(&examples)?;
+            let bytes: Vec<_> = text.char_indices().map(|(byte, _)| byte).chain([text.len()]).collect();
+            let [head, tail] =
+                [h, t].map(|Entity { pos: [start, end], .. }| Some(*bytes.get(start)?..*bytes.get(end)?));
+            let mention = head.zip(tail).and_then(|(head, tail)| Mention::at(text, head, tail));
+            let kept =
+                Kept { mention: mention.ok_or_else(damaged)?, vector: vectors.next().ok_or_else(damaged)? };
+            match numbers.get(&Relation::key(&relation)) {
+                Some(&number) => knowledge.relations[number].examples.push(kept),
+                None if relation == NO_RELATION => knowledge.negatives.push(kept),
+                None => return Err(damaged()),
+            }
+        }
+        if vectors.next().is_some() || knowledge.relations.iter().any(|class| class.examples.is_empty()) {
+            return Err(damaged());
+        }
+        Ok(knowledge)
+    }
+
+    /// The vectors are the background, each relation's description and mirror, and then the examples' in the order of their lines.
+    pub fn write(&self, folder: &Path) -> Result<()> {
+        let labelled = self
+            .relations
+            .iter()
+            .map(|class| (&class.relation.id[..], &class.examples))
+            .chain([(NO_RELATION, &self.negatives)]);
+        let (mut lines, mut vectors) = (String::new(), vec![&self.background[..]]);
+        vectors.extend(self.relations.iter().flat_map(|class| [&class.vector[..], &class.mirror]));
+        for (label, Kept { mention, vector }) in
+            labelled.flat_map(|(label, examples)| examples.iter().map(move |kept| (label, kept)))
+        {
+            let text = mention.text();
+            let [h, t] =
+                mention.spans().expect("a store takes only mentions with spans").clone().map(|span| Entity {
+                    pos: [span.start, span.end].map(|byte| text[..byte].chars().count()),
+                    name: text[span].into(),
+                });
+            lines += &(serde_json::to_string(&Line { relation: label.into(), text: text.into(), h, t })
+                .in_file(folder)?
+                + "\n");
+            vectors.push(vector);
+        }
+        write_atomically(&folder.join(EXAMPLES_FILE), lines.as_bytes())?;
+        let shape = vec![vectors.len(), self.background.len()];
+        NamedTensor::write(
+            &folder.join(VECTORS_FILE),
+            "",
+            &[NamedTensor { name: "vectors".into(), shape, values: vectors.concat() }],
+        )
+    }
+
+    /// Each relation's place, by its [key](Relation::key).
+    pub fn numbers(&self) -> HashMap<String, usize> {
+        self.relations.iter().map(|class| Relation::key(&class.relation.id)).zip(0..).collect()
+    }
+
+    pub fn vectors(&self) -> Labelled<'_> {
+        fn of(examples: &[Kept]) -> Vec<&[f32]> {
+            examples.iter().map(|kept| &kept.vector[..]).collect()
+        }
+        Labelled {
+            background: &self.background,
+            descriptions: self.relations.iter().map(|class| &class.vector[..]).collect(),
+            mirrors: self.relations.iter().map(|class| &class.mirror[..]).collect(),
+            examples: self.relations.iter().map(|class| of(&class.examples)).collect(),
+            negatives: of(&self.negatives),
+        }
+    }
+
+    pub fn overview(&self) -> Result<Overview> {
+        let known = |(class, alike): (&Class, Vec<usize>)| Known {
+            relation: class.relation.clone(),
+            examples: class.examples.len(),
+            looks_like: alike.into_iter().map(|other| self.relations[other].relation.id.clone()).collect(),
+        };
+        Ok(Overview {
+            relations: self.relations.iter().zip(self.vectors().look_alikes()?).map(known).collect(),
+            negatives: self.negatives.len(),
+        })
+    }
+}

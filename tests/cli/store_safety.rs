@@ -1,0 +1,183 @@
+//! A store outlives kills, full disks, other processes and later releases.
+
+use std::fs;
+use std::path::Path;
+
+use relata::store::Writer;
+use serde_json::Value;
+
+use crate::common::{assert_close, project};
+use crate::store::{UNTRAINED, known};
+use crate::{Sandbox, copy_folder, fails};
+
+const MORE: &str = "learn store licenses.jsonl --device cpu:f32 --set epochs=1 --set learning_rate=0.01";
+const PREDICT: &str = "predict store sentences.jsonl --top 9 --device cpu:f32";
+
+/// The paths of all that is in a folder, sorted.
+fn listing(folder: &Path) -> Vec<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries
+        .flat_map(|entry| [listing(&entry.path()), vec![entry.path().display().to_string()]].concat())
+        .collect();
+    paths.sort();
+    paths
+}
+
+fn replace_store(sandbox: &Sandbox, with: &str) {
+    fs::remove_dir_all(sandbox.path("store")).unwrap();
+    copy_folder(&sandbox.path(with), &sandbox.path("store"));
+}
+
+/// A sandbox whose `store` has a copy, `old`; and the answers before and after a change.
+fn prepare(change: &str) -> (Sandbox, [String; 2]) {
+    let sandbox = Sandbox::new();
+    sandbox.run(UNTRAINED);
+    copy_folder(&sandbox.path("store"), &sandbox.path("old"));
+    let answers = [sandbox.run(PREDICT), sandbox.run(change), sandbox.run(PREDICT)];
+    replace_store(&sandbox, "old");
+    let [before, _, after] = answers;
+    assert_ne!(before, after);
+    (sandbox, [before, after])
+}
+
+#[test]
+fn a_kill_at_any_moment_leaves_the_old_store_or_the_new() {
+    for change in [MORE, "forget store sues"] {
+        let (sandbox, [old, new]) = prepare(change);
+        for moment in 1..=24 {
+            replace_store(&sandbox, "old");
+            let (mut last, mut changes) = (listing(&sandbox.path("store")), 0);
+            sandbox.kill_when(change, || {
+                let now = listing(&sandbox.path("store"));
+                changes += usize::from(now != std::mem::replace(&mut last, now.clone()));
+                changes == moment
+            });
+            if sandbox.run(PREDICT) == old {
+                sandbox.run(change);
+            }
+            assert_eq!(sandbox.run(PREDICT), new, "{change}, killed at change {moment}");
+        }
+    }
+}
+
+#[test]
+fn a_first_learn_that_is_killed_can_be_run_again() {
+    let sandbox = Sandbox::new();
+    for entries in 1..10 {
+        sandbox.kill_when(UNTRAINED, || listing(&sandbox.path("store")).len() >= entries);
+        sandbox.run(UNTRAINED);
+        assert_eq!(known(&sandbox).len(), 3);
+        fs::remove_dir_all(sandbox.path("store")).unwrap();
+    }
+}
+
+/// A limit on the size of files makes a write fail part of the way, as a full disk does.
+#[cfg(unix)]
+#[test]
+fn a_full_disk_leaves_the_old_store_and_no_litter() {
+    for (change, limits) in [(MORE, &[0, 1, 7, 12, 100][..]), ("forget store sues", &[0, 1, 3])] {
+        let (sandbox, [old, _]) = prepare(change);
+        let files = listing(&sandbox.path("store"));
+        for blocks in limits {
+            let mut shell = assert_cmd::Command::new("sh");
+            let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" {change}");
+            fails(
+                shell.current_dir(sandbox.path("")).args(["-c", &script, env!("CARGO_BIN_EXE_relata")]),
+                "File too large",
+            );
+            assert_eq!((&sandbox.run(PREDICT), &listing(&sandbox.path("store"))), (&old, &files));
+        }
+    }
+}
+
+#[test]
+fn a_reader_sees_the_old_store_or_the_new() {
+    let (sandbox, answers) = prepare(MORE);
+    for _ in 0..10 {
+        replace_store(&sandbox, "old");
+        let mut writer = sandbox.spawn(MORE);
+        while writer.try_wait().unwrap().is_none() {
+            assert!(answers.contains(&sandbox.run(PREDICT)));
+        }
+        assert!(writer.wait().unwrap().success());
+    }
+}
+
+#[test]
+fn a_second_writer_is_told_to_wait() {
+    let (sandbox, [old, _]) = prepare(MORE);
+    let _first = Writer::open(&sandbox.path("store")).unwrap();
+    for change in [MORE, "forget store sues"] {
+        fails(&mut sandbox.command(change), "another relata is writing here; wait");
+    }
+    assert_eq!(sandbox.run(PREDICT), old);
+}
+
+#[test]
+fn a_damaged_or_newer_store_is_refused_by_name() {
+    let (sandbox, _) = prepare(MORE);
+    let refused = |message: &str| {
+        let files = listing(&sandbox.path("store"));
+        [PREDICT, MORE].into_iter().for_each(|command| fails(&mut sandbox.command(command), message));
+        assert_eq!(listing(&sandbox.path("store")), files);
+        replace_store(&sandbox, "old");
+    };
+    for file in [
+        "knowledge-1/examples.jsonl",
+        "knowledge-1/vectors.safetensors",
+        "model-1/model.safetensors",
+        "model-1/tokenizer.json",
+    ] {
+        let path = sandbox.path("store").join(file);
+        let mut bytes = fs::read(&path).unwrap();
+        let middle = bytes.len() / 2;
+        bytes[middle] ^= 1;
+        fs::write(&path, bytes).unwrap();
+        refused(&format!("{file}: the store is damaged: this file is not as it was written"));
+        fs::remove_file(&path).unwrap();
+        refused(&format!("{file}: the store is damaged: this file is missing"));
+    }
+    for (from, to, message) in [
+        ("\"format_version\": 1", "\"format_version\": 2", "store.json: format version 2 is newer"),
+        ("\"contents\"", "\"cont", "store.json: this is damaged"),
+        ("\"model-1\"", "\"../model\"", "it names a file outside itself"),
+    ] {
+        sandbox.edit("store/store.json", |text| text.replace(from, to));
+        refused(message);
+    }
+}
+
+#[test]
+fn a_folder_that_is_not_a_store_is_left_alone() {
+    let sandbox = Sandbox::new();
+    for (file, message) in
+        [("notes.txt", "this folder has other files"), ("store.json", "or is not relata's")]
+    {
+        fs::create_dir_all(sandbox.path("store/model-1")).unwrap();
+        sandbox.write(&format!("store/{file}"), "{}");
+        let files = listing(&sandbox.path("store"));
+        fails(&mut sandbox.command(UNTRAINED), message);
+        assert_eq!(listing(&sandbox.path("store")), files);
+    }
+}
+
+/// The fixtures are never made again: every release must open them.
+#[test]
+fn a_store_of_format_version_1_answers_as_it_did_and_learns_on() {
+    for kind in ["whole", "adapter"] {
+        let (sandbox, fixture) = (Sandbox::new(), project("tests/fixtures/store-v1").join(kind));
+        copy_folder(&fixture, &sandbox.path("store"));
+        let expected = fs::read_to_string(fixture.with_extension("jsonl")).unwrap();
+        let answers = sandbox.json("predict store held-out.txt --device cpu:f32");
+        assert_eq!(answers.len(), expected.lines().count());
+        for (answer, expected) in answers.iter().zip(expected.lines()) {
+            let expected: Value = serde_json::from_str(expected).unwrap();
+            assert_eq!(answer["relation"], expected["relation"]);
+            let [actual, expected] =
+                [answer, &expected].map(|answer| [answer["confidence"].as_f64().unwrap() as f32]);
+            assert_close("confidence", &actual, &expected, 1e-3, 1.0);
+        }
+        sandbox.run(MORE);
+        assert!(known(&sandbox).iter().map(|(_, count)| *count).eq([5; 5]));
+    }
+}
