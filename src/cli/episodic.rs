@@ -113,11 +113,9 @@ impl Command {
 impl Common {
     /// `known`, and then those of `--relations` or of the file beside `data`.
     fn relations(&self, known: &[Relation], data: &Path) -> Result<Vec<Relation>> {
-        let file = self
-            .relations
-            .clone()
-            .or(Some(data.with_file_name("pid2name.json")).filter(|beside| beside.is_file()));
-        Ok([known, &file.map(|file| Relation::read_all(&file)).transpose()?.unwrap_or_default()].concat())
+        let given =
+            self.relations.as_deref().map_or_else(|| Relation::read_beside(data), Relation::read_all)?;
+        Ok([known, &given].concat())
     }
 }
 
@@ -152,6 +150,15 @@ impl Train {
         EpisodicConfig::check(&overrides)?;
         let relations = &self.common.relations(&[], &self.train)?;
         let (train, validation) = (&read_pool(&self.train, relations)?, &read_pool(&self.val, relations)?);
+        let trained: Glossary = train.corpus.relations.iter().cloned().collect();
+        if let Some(Relation { id, .. }) =
+            validation.corpus.relations.iter().find(|relation| trained.get(&relation.id).is_some())
+        {
+            eprintln!(
+                "{}: {id:?} is also a relation of training, so validation will flatter the model",
+                self.val.display()
+            );
+        }
         let (device, checkpoint) = (self.common.device.open()?, &find_checkpoint(&overrides)?);
         let config = &EpisodicConfig::resolve(checkpoint, &overrides)?;
         if self.profile {

@@ -18,9 +18,9 @@ pub struct Learn {
     /// A store, or a new folder for one
     store: PathBuf,
     /// Labelled examples, in any format; - for standard input
-    #[arg(required = true)]
+    #[arg(required_unless_present = "relations")]
     examples: Vec<PathBuf>,
-    /// Descriptions of the relations [default: their names]
+    /// Descriptions of the relations [default: pid2name.json beside the examples, or their names]
     #[arg(long, value_name = "FILE")]
     relations: Option<PathBuf>,
     /// Add the examples at once, and leave the encoder as it is
@@ -75,10 +75,13 @@ impl Learn {
         overrides.set_some("seed", self.seed);
         StoreConfig::check(&overrides)?;
         for path in &self.examples {
+            if self.relations.is_none() && path != "-" {
+                examples.describe(Relation::read_beside(path)?);
+            }
             examples.read(open_input(path)?)?;
         }
         if let Some(path) = &self.relations {
-            examples.describe(Relation::read_all(path)?);
+            examples.describe_from(path)?;
         }
         let (device, training) =
             (self.device.open()?, if self.no_train { Training::No } else { Training::Yes });

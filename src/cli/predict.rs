@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use relata::data::Relation;
+use relata::data::{Place, Relation};
 use relata::method::Answer;
 use relata::report::Tally;
 use relata::store::{Predicted, Predictor};
@@ -66,6 +66,9 @@ struct Output<'a> {
     tail: &'a str,
     #[serde(flatten)]
     choice: Choice<'a>,
+    #[serde(flatten)]
+    place: Place,
+    offsets: Option<[[usize; 2]; 2]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     top: Option<Vec<Choice<'a>>>,
 }
@@ -94,7 +97,15 @@ impl Predict {
                 let (id, head, tail) = (record.id.as_ref(), mention.head(), mention.tail());
                 serde_json::to_writer(
                     &mut lines,
-                    &Output { id, head, tail, choice: choice(answer.relation()), top },
+                    &Output {
+                        id,
+                        head,
+                        tail,
+                        place: record.place,
+                        offsets: mention.character_spans(),
+                        choice: choice(answer.relation()),
+                        top,
+                    },
                 )?;
                 lines.push(b'\n');
             }
@@ -125,7 +136,7 @@ impl Evaluate {
         ensure!(evaluation.count > 0, "{}: there is no example in it", path.display());
         if let Some(first) = unknown.first() {
             eprintln!(
-                "{} labels, such as {first:?}, are not in the store, so the right answer for them is none",
+                "labels that the store does not know, and whose right answer is none: {}, such as {first:?}",
                 unknown.len()
             );
         }

@@ -1,29 +1,41 @@
-//! A sentence and two entities in it.
+//! A sentence with two entities.
 
 use std::ops::Range;
+use std::sync::Arc;
 
-/// A sentence and the two entities in it whose relation is in question.
+/// A sentence, and the two entities whose relation is in question.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Mention {
-    text: String,
-    entities: [String; 2],
-    spans: Option<[Range<usize>; 2]>,
+    /// Shared, since a sentence may have thousands of pairs.
+    text: Arc<str>,
+    entities: Entities,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+enum Entities {
+    Named([String; 2]),
+    At([Range<usize>; 2]),
 }
 
 impl Mention {
     /// A mention whose entities are known only by name. A text that is too long for a model loses its end.
     pub fn new(text: impl Into<String>, head: impl Into<String>, tail: impl Into<String>) -> Self {
-        Self { text: text.into(), entities: [head.into(), tail.into()], spans: None }
+        Self { text: text.into().into(), entities: Entities::Named([head.into(), tail.into()]) }
     }
 
     /// A mention whose entities are these bytes of the text, or `None` if one is blank or is not in it. A text
     /// that is too long for a model is cut around them.
     pub fn at(text: impl Into<String>, head: Range<usize>, tail: Range<usize>) -> Option<Self> {
-        let text = text.into();
-        let entity = |span: &Range<usize>| {
-            text.get(span.clone()).filter(|entity| !entity.trim().is_empty()).map(String::from)
-        };
-        Some(Self { entities: [entity(&head)?, entity(&tail)?], spans: Some([head, tail]), text })
+        let (text, spans) = (text.into(), [head, tail]);
+        spans.iter().all(|span| Self::is_entity(&text, span)).then(|| Self::within(text.into(), spans))
+    }
+
+    pub(super) fn is_entity(text: &str, span: &Range<usize>) -> bool {
+        text.get(span.clone()).is_some_and(|entity| !entity.trim().is_empty())
+    }
+
+    pub(super) fn within(text: Arc<str>, spans: [Range<usize>; 2]) -> Self {
+        Self { text, entities: Entities::At(spans) }
     }
 
     /// The sentence.
@@ -33,16 +45,79 @@ impl Mention {
 
     /// The subject of the relation.
     pub fn head(&self) -> &str {
-        &self.entities[0]
+        self.entity(0)
     }
 
     /// Its object.
     pub fn tail(&self) -> &str {
-        &self.entities[1]
+        self.entity(1)
     }
 
     /// The bytes of the head and of the tail, if they are known.
     pub fn spans(&self) -> Option<&[Range<usize>; 2]> {
-        self.spans.as_ref()
+        match &self.entities {
+            Entities::Named(_) => None,
+            Entities::At(spans) => Some(spans),
+        }
+    }
+
+    /// The same in characters, as each start and end.
+    pub fn character_spans(&self) -> Option<[[usize; 2]; 2]> {
+        let characters =
+            |span: &Range<usize>| [span.start, span.end].map(|byte| self.text[..byte].chars().count());
+        Some(self.spans()?.each_ref().map(characters))
+    }
+
+    /// With head and tail exchanged.
+    pub fn reversed(&self) -> Self {
+        let mut reversed = self.clone();
+        match &mut reversed.entities {
+            Entities::Named(names) => names.reverse(),
+            Entities::At(spans) => spans.reverse(),
+        }
+        reversed
+    }
+
+    /// Without the text that is more than `reach` bytes from both entities.
+    pub(crate) fn narrowed(&self, reach: usize) -> Self {
+        let (text, Some(spans)) = (&self.text, self.spans().filter(|_| self.text.len() > reach)) else {
+            return self.clone();
+        };
+        let mut kept = spans.each_ref().map(|span| {
+            text.floor_char_boundary(span.start.saturating_sub(reach))
+                ..text.ceil_char_boundary(span.end + reach)
+        });
+        kept.sort_by_key(|kept| kept.start);
+        let [first, second] = kept;
+        let (rest, gap) =
+            (second.start.max(first.end)..second.end.max(first.end), second.start.saturating_sub(first.end));
+        let moved = |span: &Range<usize>| {
+            let dropped = first.start + if span.start >= rest.start { gap } else { 0 };
+            span.start - dropped..span.end - dropped
+        };
+        Self::within([&text[first.clone()], &text[rest.clone()]].concat().into(), spans.each_ref().map(moved))
+    }
+
+    fn entity(&self, which: usize) -> &str {
+        match &self.entities {
+            Entities::Named(names) => &names[which],
+            Entities::At(spans) => &self.text[spans[which].clone()],
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Mention;
+
+    #[test]
+    fn narrowing_keeps_what_is_near_either_entity() {
+        for (head, tail, expected) in
+            [(9..10, 2..3, "bcdijk"), (2..4, 4..5, "bcdef"), (0..6, 2..3, "abcdefg")]
+        {
+            let whole = Mention::at("abcdefghijkl", head, tail).unwrap();
+            let narrow = whole.narrowed(1);
+            assert_eq!([narrow.text(), narrow.head(), narrow.tail()], [expected, whole.head(), whole.tail()]);
+        }
     }
 }

@@ -6,7 +6,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{read_json, table};
+use unicode_normalization::UnicodeNormalization;
+
+use super::read_json;
+use super::table::{self, Columns};
 use crate::{Error, Result};
 
 /// A kind of link between two entities.
@@ -26,14 +29,21 @@ impl Relation {
         Self { id: id.into(), name: id.replace('_', " "), description: String::new() }
     }
 
-    /// What labels are compared by: they are the same if they differ only in case or spacing.
+    /// What labels are compared by: they are the same if they differ only in case, spacing or a final full stop.
     pub fn key(label: &str) -> String {
-        label.to_lowercase().chars().filter(|&c| !c.is_whitespace() && c != '_').collect()
+        label
+            .trim()
+            .trim_end_matches('.')
+            .nfkc()
+            .flat_map(char::to_lowercase)
+            .filter(|&c| !c.is_whitespace() && c != '_')
+            .collect()
     }
 
-    /// Whether a label says that none of the relations holds: `no_relation`, `NA` or `Other`.
+    /// Whether a label says that none of the relations holds: `no_relation`, `NA`, `Other` or `none`, however spelt.
     pub fn is_none(label: &str) -> bool {
-        ["norelation", "na", "other"].contains(&Self::key(label).as_str())
+        ["norelation", "na", "other", "none"]
+            .contains(&Self::key(label).replace(['-', '/', '.'], "").as_str())
     }
 
     /// Reads a `.json` object from labels to a description or to `[name, description]`, as FewRel's `pid2name.json` is;
@@ -58,38 +68,47 @@ impl Relation {
             };
             return read_json::<serde_json::Map<_, _>>(path)?.into_iter().map(entry).collect();
         }
-        let mut rows = table::read(path, 2)?;
-        let column =
-            |fields: &[String]| fields.iter().position(|field| field.eq_ignore_ascii_case("description"));
-        if let Some((header, column)) =
-            rows.iter().enumerate().find_map(|(row, (_, fields))| Some((row, column(fields)?)))
-        {
-            if rows[header].1.len() != column + 1 {
-                return Err(Error::line(path, rows[header].0, "description must be the last column"));
-            }
-            rows.drain(..=header);
-            if let Some((line, _)) = rows.iter().find(|(_, fields)| fields.len() > column + 1) {
-                return Err(Error::line(
-                    path,
-                    *line,
-                    "more fields than the header; put quotation marks around the description",
-                ));
-            }
-        }
+        let (separator, rows) = table::read(path, 2)?;
+        let header = rows
+            .iter()
+            .map(|(_, fields)| Columns::new(fields))
+            .enumerate()
+            .find(|(_, columns)| columns.find(&["description"]).is_some());
+        let Some((header, columns)) = header else {
+            // A row of one field is a title, or describes nothing.
+            let row = |(line, fields): &table::Row| {
+                described(&fields[0], &fields[1..]).filter(|_| separator == '\t' || fields.len() == 2).ok_or_else(|| {
+                    Error::line(path, *line, format!("expected a label and a description; put quotation marks around one that holds {separator:?}, or add the header label, name, description"))
+                })
+            };
+            return rows.iter().filter(|(_, fields)| fields.len() > 1).map(row).collect();
+        };
         let row = |(line, fields): &table::Row| {
-            described(&fields[0], &fields[1..]).ok_or_else(|| {
-                Error::line(
-                    path,
-                    *line,
-                    "expected a label and a description, with a name between them or not",
-                )
+            let refuse = |message| Error::line(path, *line, message);
+            columns.require_fit(fields, separator).map_err(refuse)?;
+            let id = columns
+                .get(fields, &["relation", "label", "id", "name"])
+                .or(Some(&fields[0][..]).filter(|_| columns.0[0] != "description"));
+            let bare = Self::labelled(id.ok_or_else(|| refuse("the row has no relation or label".into()))?);
+            let [name, description] =
+                ["name", "description"].map(|column| columns.get(fields, &[column]).map(String::from));
+            Ok(Self {
+                name: name.unwrap_or(bare.name),
+                description: description.unwrap_or_default(),
+                id: bare.id,
             })
         };
-        rows.iter().map(row).collect()
+        rows[header + 1..].iter().map(row).collect()
+    }
+
+    /// Those of the `pid2name.json` that lies beside some data, as FewRel's does.
+    pub fn read_beside(data: &Path) -> Result<Vec<Self>> {
+        let beside = data.with_file_name("pid2name.json");
+        if beside.is_file() { Self::read_all(&beside) } else { Ok(Vec::new()) }
     }
 }
 
-/// Relations by label, in any case or spacing. Of two with one label, the later wins.
+/// Relations by label, or else by name, in any case or spacing. Of two with one label, the later wins.
 #[derive(Clone, Debug, Default)]
 pub struct Glossary(HashMap<String, Relation>);
 
@@ -108,6 +127,10 @@ impl Glossary {
 
 impl FromIterator<Relation> for Glossary {
     fn from_iter<I: IntoIterator<Item = Relation>>(relations: I) -> Self {
-        Self(relations.into_iter().map(|relation| (Relation::key(&relation.id), relation)).collect())
+        let relations: Vec<_> = relations.into_iter().collect();
+        let by = |label: fn(&Relation) -> &str| {
+            relations.iter().map(move |relation| (Relation::key(label(relation)), relation.clone()))
+        };
+        Self(by(|relation| &relation.name).chain(by(|relation| &relation.id)).collect())
     }
 }

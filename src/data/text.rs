@@ -36,6 +36,8 @@ pub struct Lines {
     path: PathBuf,
     number: usize,
     after_cr: bool,
+    /// What stood between the latest line and the one before.
+    break_before: &'static str,
 }
 
 impl Lines {
@@ -46,7 +48,7 @@ impl Lines {
 
     /// The lines of a stream, which errors call `name`.
     pub fn new(reader: impl Read + Send + 'static, name: &Path) -> Self {
-        Self { reader: decode(reader), path: name.to_owned(), number: 0, after_cr: false }
+        Self { reader: decode(reader), path: name.to_owned(), number: 0, after_cr: false, break_before: "" }
     }
 
     /// What errors call them.
@@ -54,10 +56,15 @@ impl Lines {
         &self.path
     }
 
+    /// Adds the next line to `text` as it is written, with the break before it. False at the end.
+    pub(super) fn append_next(&mut self, text: &mut String) -> Result<bool> {
+        let next = self.read_text()?;
+        next.iter().for_each(|line| text.extend([self.break_before, line]));
+        Ok(next.is_some())
+    }
+
     fn read(&mut self) -> Result<Option<(usize, String)>> {
-        while let Some(bytes) = self.read_bytes()? {
-            let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-            let line = text.ok_or_else(|| self.refuse("this is not UTF-8 text; save the file as UTF-8"))?;
+        while let Some(line) = self.read_text()? {
             if !line.trim().is_empty() {
                 return Ok(Some((self.number, line)));
             }
@@ -65,9 +72,16 @@ impl Lines {
         Ok(None)
     }
 
+    fn read_text(&mut self) -> Result<Option<String>> {
+        let Some(bytes) = self.read_bytes()? else { return Ok(None) };
+        let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+        text.map(Some).ok_or_else(|| self.refuse("this is not UTF-8 text; save the file as UTF-8"))
+    }
+
     /// The next line without its end, which is LF, CRLF or CR.
     fn read_bytes(&mut self) -> Result<Option<Vec<u8>>> {
         self.number += 1;
+        self.break_before = if self.after_cr { "\r" } else { "\n" };
         let mut line = Vec::new();
         loop {
             let buffer = self.reader.fill_buf().in_file(&self.path)?;
@@ -75,6 +89,9 @@ impl Lines {
                 return Ok(Some(line).filter(|line| !line.is_empty()));
             }
             let start = usize::from(self.after_cr && buffer[0] == b'\n');
+            if start == 1 {
+                self.break_before = "\r\n";
+            }
             let end = (start..buffer.len()).find(|&at| matches!(buffer[at], b'\n' | b'\r'));
             line.extend(&buffer[start..end.unwrap_or(buffer.len())]);
             self.after_cr = end.is_some_and(|end| buffer[end] == b'\r');

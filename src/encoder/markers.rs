@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::window::Window;
+use super::window::{Window, within_reach};
 use super::{Encoder, Pooling, Sequence, Tokenizer};
 use crate::data::{Mention, Relation};
 use crate::{Error, Result};
@@ -47,6 +47,7 @@ impl Markers {
     /// The mention must know its [spans](Mention::spans). If it is too long, it is cut around them.
     pub fn mention(&self, mention: &Mention) -> Result<Marked> {
         let Self { tokenizer, markers, max_tokens } = self;
+        let mention = within_reach(mention, *max_tokens)?;
         let spans = mention
             .spans()
             .ok_or_else(|| Error::Input("markers need the entities' places in the text".into()))?;

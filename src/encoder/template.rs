@@ -2,7 +2,7 @@
 
 use tokenizers::Offsets;
 
-use super::window::Window;
+use super::window::{Window, within_reach};
 use super::{Encoder, Pooling, SOFT_PROMPTS, Sequence, Tokenizer};
 use crate::data::Mention;
 use crate::{Error, Result};
@@ -40,6 +40,7 @@ impl Template {
     /// A sentence that is too long is cut around its entities if their [spans](Mention::spans) are known, and otherwise
     /// loses its end. The prompt is never cut.
     pub fn mention(&self, mention: &Mention) -> Result<Sequence> {
+        let mention = &within_reach(mention, self.max_tokens)?;
         let (Self { tokenizer, prompt_length, .. }, text, head, tail) =
             (self, mention.text(), mention.head(), mention.tail());
         let Some(mask) = tokenizer.mask else {
@@ -75,7 +76,7 @@ impl Template {
         let (fixed, max_tokens) = (self.tokenizer.frame_length() + prompt.len(), self.max_tokens);
         let too_long = || {
             Error::Input(format!(
-                "the entities and the prompt take {fixed} of {max_tokens} tokens, leaving too few for the sentence"
+                "the entities and the prompt take {fixed} tokens, and the entities stand in the sentence too: more than max_tokens, {max_tokens}"
             ))
         };
         let budget = max_tokens.checked_sub(fixed).filter(|&budget| budget > 0).ok_or_else(too_long)?;

@@ -4,6 +4,21 @@ use std::ops::Range;
 
 use tokenizers::Offsets;
 
+use crate::data::Mention;
+use crate::{Error, Result};
+
+/// The part of a mention that `max_tokens` could cover, so that a long text costs no more to tokenise than a short one.
+pub fn within_reach(mention: &Mention, max_tokens: usize) -> Result<Mention> {
+    const MOST_BYTES_A_TOKEN: usize = 16;
+    let (reach, entities) = (MOST_BYTES_A_TOKEN * max_tokens, mention.head().len() + mention.tail().len());
+    if entities > 2 * reach {
+        return Err(Error::Input(format!(
+            "the entities have {entities} bytes, far too many for {max_tokens} tokens"
+        )));
+    }
+    Ok(mention.narrowed(reach))
+}
+
 /// A sentence's tokens, and which of them are its head and its tail.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Window {

@@ -41,37 +41,45 @@ pub fn relations_table(overview: &Overview) -> String {
         [relation.id.clone(), examples.to_string(), looks_like.join(", "), relation.description.clone()]
     };
     markdown(["Relation", "Examples", "Looks like", "Description"], overview.relations.iter().map(row))
-        + &negatives(overview)
+        + &counts(&[(NEGATIVES, overview.negatives)])
 }
 
 /// What one call of `learn` changed, and which relations look alike.
-pub fn learned_table(Learned { overview, known_before, added, repeated, steps }: &Learned) -> String {
+pub fn learned_table(Learned { overview, changes, steps }: &Learned) -> String {
     let row = |(number, Known { relation, examples, looks_like }): (usize, &Known)| {
-        let state = if number < *known_before { "known" } else { "new" };
+        let state = if number < changes.known_before { "known" } else { "new" };
+        let described = if relation.description.is_empty() { "no" } else { "yes" };
         [
             relation.id.clone(),
             state.into(),
-            added[number].to_string(),
+            changes.added[number].to_string(),
             examples.to_string(),
+            described.into(),
             looks_like.join(", "),
         ]
     };
-    let table = markdown(
-        ["Relation", "Was", "Added", "Kept", "Looks like"],
+    markdown(
+        ["Relation", "Was", "Added", "Kept", "Described", "Looks like"],
         overview.relations.iter().enumerate().map(row),
-    );
-    let repeated =
-        if *repeated > 0 { format!("Examples that it had already: {repeated}.\n") } else { String::new() };
-    let training = if *steps > 0 {
-        format!("Trained for {steps} steps.")
-    } else {
-        "The encoder was not trained.".into()
-    };
-    format!("{table}{}\n{repeated}{training}\n", negatives(overview))
+    ) + &counts(&[
+        (NEGATIVES, overview.negatives),
+        ("Examples that it had already", changes.repeated),
+        ("Labels corrected", changes.corrected),
+        ("Pairs given a further relation, and kept under both", changes.ambiguous),
+        ("Training steps", *steps),
+    ])
 }
 
-fn negatives(&Overview { negatives, .. }: &Overview) -> String {
-    if negatives > 0 { format!("\nExamples of no relation: {negatives}.\n") } else { String::new() }
+const NEGATIVES: &str = "Examples of no relation";
+
+/// A paragraph of those that are not zero.
+fn counts(counts: &[(&str, usize)]) -> String {
+    let lines: String = counts
+        .iter()
+        .filter(|(_, count)| *count > 0)
+        .map(|(what, count)| format!("{what}: {count}.\n"))
+        .collect();
+    if lines.is_empty() { lines } else { format!("\n{lines}") }
 }
 
 /// Milliseconds a step for each op, the dearest first.

@@ -17,7 +17,7 @@ impl Knowledge {
     /// Encodes all that is new, or everything if the encoder has changed.
     pub fn encode(&mut self, encoder: &Encoder, template: &Template, everything: bool) -> Result<()> {
         let is_due = |vector: &[f32]| everything || vector.is_empty();
-        let mirror = |mention: &Mention| template.mention(&reversed(mention));
+        let mirror = |mention: &Mention| template.mention(&mention.reversed());
         let mentions: Vec<_> =
             self.relations.iter().flat_map(|class| &class.examples).map(|kept| &kept.mention).collect();
         let unrelated = |mention: &&Mention| {
@@ -59,9 +59,4 @@ impl Knowledge {
 /// At most `most` of the items, evenly spaced.
 fn spread<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> {
     items.iter().step_by(items.len().div_ceil(most))
-}
-
-fn reversed(mention: &Mention) -> Mention {
-    let [head, tail] = mention.spans().expect("a store takes only mentions with spans").clone();
-    Mention::at(mention.text(), tail, head).expect("the spans were valid")
 }

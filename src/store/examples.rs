@@ -4,13 +4,16 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::data::{Glossary, Input, Mention, Place, Relation};
+use crate::encoder::Template;
 use crate::{Error, Result};
 
 /// Examples to learn, and what their relations mean.
 #[derive(Clone, Debug, Default)]
 pub struct Examples {
     pub(super) items: Vec<Example>,
-    described: Vec<Relation>,
+    pub(super) described: Vec<Relation>,
+    /// Files of descriptions, each of which must be of some use.
+    pub(super) files: Vec<(PathBuf, Glossary)>,
 }
 
 #[derive(Clone, Debug)]
@@ -57,14 +60,27 @@ impl Examples {
         self.described.extend(relations);
     }
 
-    pub(super) fn glossary(&self) -> Glossary {
-        self.described.iter().cloned().collect()
+    /// The same from [a file](Relation::read_all). Learning fails if it describes no relation of the store.
+    pub fn describe_from(&mut self, path: &Path) -> Result<()> {
+        let relations = Relation::read_all(path)?;
+        self.files.push((path.to_owned(), relations.iter().cloned().collect()));
+        self.describe(relations);
+        Ok(())
     }
 }
 
 impl Example {
-    /// Says where the example came from.
-    pub fn blame(&self, error: Error) -> Error {
+    /// Whether a store can take it. An error says where the example came from.
+    pub fn check(&self, template: &Template) -> Result<()> {
+        if self.mention.spans().is_none() || Relation::key(&self.label).is_empty() {
+            return Err(self.blame(Error::Input(
+                "an example needs a relation, and its entities' places in the text".into(),
+            )));
+        }
+        template.mention(&self.mention).map(drop).map_err(|error| self.blame(error))
+    }
+
+    fn blame(&self, error: Error) -> Error {
         match &self.origin {
             Some((path, place)) => place.error(path, error),
             None => error,

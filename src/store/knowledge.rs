@@ -89,7 +89,7 @@ impl Knowledge {
             negatives: Vec::new(),
             background,
         };
-        let numbers = knowledge.numbers();
+        let (numbers, mut latest) = (knowledge.numbers(), 0);
         for line in lines.lines() {
             let Line { relation, text, h, t } = serde_json::from_str(line).in_file(&examples)?;
             let bytes: Vec<_> = text.char_indices().map(|(byte, _)| byte).chain([text.len()]).collect();
@@ -99,9 +99,12 @@ impl Knowledge {
             let kept =
                 Kept { mention: mention.ok_or_else(damaged)?, vector: vectors.next().ok_or_else(damaged)? };
             match numbers.get(&Relation::key(&relation)) {
-                Some(&number) => knowledge.relations[number].examples.push(kept),
+                // The lines go in the order of the relations, on which their vectors depend.
+                Some(&number) if number >= std::mem::replace(&mut latest, number) => {
+                    knowledge.relations[number].examples.push(kept)
+                }
                 None if relation == NO_RELATION => knowledge.negatives.push(kept),
-                None => return Err(damaged()),
+                _ => return Err(damaged()),
             }
         }
         if vectors.next().is_some() || knowledge.relations.iter().any(|class| class.examples.is_empty()) {
@@ -122,12 +125,10 @@ impl Knowledge {
         for (label, Kept { mention, vector }) in
             labelled.flat_map(|(label, examples)| examples.iter().map(move |kept| (label, kept)))
         {
-            let text = mention.text();
-            let [h, t] =
-                mention.spans().expect("a store takes only mentions with spans").clone().map(|span| Entity {
-                    pos: [span.start, span.end].map(|byte| text[..byte].chars().count()),
-                    name: text[span].into(),
-                });
+            let (text, [head, tail]) =
+                (mention.text(), mention.character_spans().expect("a store takes only mentions with spans"));
+            let [h, t] = [(mention.head(), head), (mention.tail(), tail)]
+                .map(|(name, pos)| Entity { name: name.into(), pos });
             lines += &(serde_json::to_string(&Line { relation: label.into(), text: text.into(), h, t })
                 .in_file(folder)?
                 + "\n");

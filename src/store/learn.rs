@@ -7,13 +7,13 @@ use rayon::prelude::*;
 
 use super::knowledge::{Class, Kept, Knowledge};
 use super::manifest::Contents;
-use super::{Examples, Overview, StoreConfig, Writer};
-use crate::data::Relation;
+use super::{Changes, Examples, Overview, StoreConfig, Writer};
+
+use crate::Result;
 use crate::encoder::{Encoder, Template};
 use crate::engine::Device;
 use crate::method::{Lesson, Random, Sirus, most_typical};
 use crate::protocol::Overrides;
-use crate::{Error, Result};
 
 /// Whether learning changes the encoder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,12 +41,8 @@ impl Watcher for () {}
 pub struct Learned {
     /// The store as it is now.
     pub overview: Overview,
-    /// How many of its relations it knew before. They come first.
-    pub known_before: usize,
-    /// For each relation, how many examples were added.
-    pub added: Vec<usize>,
-    /// How many examples it had already.
-    pub repeated: usize,
+    /// What became of the examples.
+    pub changes: Changes,
     /// The training steps taken.
     pub steps: usize,
 }
@@ -79,8 +75,8 @@ impl Writer {
                 (config, Knowledge::default(), encoder)
             }
         };
-        let (template, known_before) = (config.sirus.template(&encoder)?, knowledge.relations.len());
-        let (added, repeated) = add(&mut knowledge, &examples, &template)?;
+        let template = config.sirus.template(&encoder)?;
+        let changes = knowledge.add(&examples, &template)?;
         let steps = match training {
             // A lone relation has nothing to be told apart from.
             Training::Yes if knowledge.relations.len() > 1 => {
@@ -104,70 +100,14 @@ impl Writer {
             };
             Ok(Contents {
                 relations: knowledge.relations.iter().map(|class| class.relation.clone()).collect(),
-
                 knowledge: writer.add_part("knowledge", |folder| knowledge.write(folder))?,
                 model: model.map_or_else(|| writer.add_part("model", |folder| encoder.save(folder)), Ok)?,
                 base,
                 config,
             })
         })?;
-        Ok(Learned { overview: knowledge.overview()?, known_before, added, repeated, steps })
+        Ok(Learned { overview: knowledge.overview()?, changes, steps })
     }
-}
-
-/// Returns how many examples each relation gained, and how many were there already.
-fn add(knowledge: &mut Knowledge, examples: &Examples, template: &Template) -> Result<(Vec<usize>, usize)> {
-    let check =
-        |example: &super::examples::Example| match example.mention.spans() {
-            Some(_) if !Relation::key(&example.label).is_empty() => {
-                template.mention(&example.mention).err().map(|error| example.blame(error))
-            }
-            _ => Some(example.blame(Error::Input(
-                "an example needs a relation, and its entities' places in the text".into(),
-            ))),
-        };
-    examples.items.par_iter().find_map_first(check).map_or(Ok(()), Err)?;
-
-    let (mut numbers, mut added, mut repeated) = (knowledge.numbers(), vec![0; knowledge.relations.len()], 0);
-    let lists = knowledge
-        .relations
-        .iter()
-        .map(|class| &class.examples)
-        .zip((0..).map(Some))
-        .chain([(&knowledge.negatives, None)]);
-    let mut seen: HashSet<_> = lists
-        .flat_map(|(list, number)| list.iter().map(move |kept| (number, kept.mention.clone())))
-        .collect();
-    for example in &examples.items {
-        let number = (!Relation::is_none(&example.label)).then(|| {
-            *numbers.entry(Relation::key(&example.label)).or_insert_with(|| {
-                knowledge.relations.push(Class {
-                    relation: Relation::labelled(&example.label),
-                    vector: Vec::new(),
-                    mirror: Vec::new(),
-                    examples: Vec::new(),
-                });
-                added.push(0);
-                added.len() - 1
-            })
-        });
-        if !seen.insert((number, example.mention.clone())) {
-            repeated += 1;
-            continue;
-        }
-        number.inspect(|&number| added[number] += 1);
-        let list =
-            number.map_or(&mut knowledge.negatives, |number| &mut knowledge.relations[number].examples);
-        list.push(Kept { mention: example.mention.clone(), vector: Vec::new() });
-    }
-    let glossary = examples.glossary();
-    for class in knowledge.relations.iter_mut().filter(|class| glossary.get(&class.relation.id).is_some()) {
-        (class.relation, class.vector) = (glossary.describe(&class.relation.id), Vec::new());
-    }
-    if knowledge.relations.is_empty() {
-        return Err(Error::Input("every example is of no relation, so there is nothing to learn".into()));
-    }
-    Ok((added, repeated))
 }
 
 /// Every example kept is rehearsed beside the new ones, so SIRUS sees them all as one task. Returns the steps taken.

@@ -25,6 +25,7 @@
 //! Nothing in a store changes in place. A writer adds new folders, replaces `store.json` to point at them, and only
 //! then removes the old ones.
 
+mod add;
 mod config;
 mod decoy;
 mod encode;
@@ -35,6 +36,7 @@ mod manifest;
 mod predictor;
 mod writer;
 
+pub use add::Changes;
 pub use config::StoreConfig;
 pub use examples::Examples;
 pub use learn::{Learned, Training, Watcher};

@@ -27,6 +27,9 @@ fn parse(contents: impl Into<Vec<u8>>) -> Result<Vec<String>, String> {
 fn every_format_gives_the_same_example_however_it_is_saved() {
     let tokens = r#"["Zoë", "left", "São", "Paulo", ",", "sadly"]"#;
     for clean in [
+"s1\t\"<e1>Zoë</e1> left <e2>São Paulo</e2> , sadly\"\t\"7\"\n".into(),
+"text; head; tail; relation\nZoë left São Paulo , sadly; Zoe\u{308}; São Paulo; \"7\"".into(),
+r#"{"data": [{"text": "<e1>Zoë</e1> left <e2>São Paulo</e2> , sadly", "head": "Zoë", "tail": "São Paulo", "label": "7"}]}"#.into(),
         "<e1>Zoë</e1> left <e2>São Paulo</e2> , sadly\t7\n".into(),
         "7\t<E1>Zoë</E1> left <E2>São Paulo</E2> , sadly\n".into(),
         "1\t\"<e1>Zoë</e1> left <e2>São Paulo</e2> , sadly\"\n7\nComment: none\n\n".into(),
@@ -61,6 +64,16 @@ fn entities_may_be_nested_listed_or_in_any_script() {
 }
 
 #[test]
+fn a_cell_of_several_lines_is_kept_as_written() {
+    for separator in [",", "\t"] {
+        let table = "text,head_start,head_end,tail\n\"Title\r\n\n\"\"Al\"\" sues\nBo\",9,11,Bo\nc d,0,1,d"
+            .replace(',', separator);
+        assert_eq!(parse(table).unwrap(), ["?(Al, Bo) in Title\r\n\n\"Al\" sues\nBo", "?(c, d) in c d"]);
+    }
+    assert_eq!(parse("text\thead\ttail\n\"Al sues Bo\tAl\tBo").unwrap(), ["?(Al, Bo) in \"Al sues Bo"]);
+}
+
+#[test]
 fn a_bad_record_is_named_with_its_cause() {
     let (table, good) = ("text,head,tail\na b,a,b\n", r#"{"text": "a b", "head": "a", "tail": "b"}"#);
     let huge = "x".repeat(2 << 20);
@@ -68,7 +81,16 @@ fn a_bad_record_is_named_with_its_cause() {
         (format!("{table}a b a,a,b"), r#"in:3: the entity "a" occurs 2 times"#),
         (format!("{table}\na b,a,c"), r#"in:4: the entity "c" is not in the text"#),
         (format!("{table}a, b,a,b"), "in:3: 4 fields under a header of 3"),
-        (format!("{table}\"a b,a,b\n{}", "a b,a,b\n".repeat(200_000)), "in:3: the row is longer than 1 MiB"),
+        (format!("{table}\"a b,a,b\n{}", "a b,a,b\n".repeat(200_000)), "in:3: a quotation mark opens here"),
+        ("head,tail,text\na,b,\"a b\nc,d,c d\n".into(), "in:2: a quotation mark opens here"),
+        (format!("{table}Annabel b,Ann,b"), r#"in:3: the entity "Ann" is only part of a word"#),
+        (format!("{table}<e1>a</e1> <e2>b</e2>,b,a"), r#"in:3: the marks are around "a""#),
+        ("text,from,to\na b,a,b".into(), "in:2: the header has no column called head"),
+        ("<e1>a</e1> <e2>b</e2>\tsues\tchecked".into(), "in:1: expected a marked text and a relation"),
+        (
+            r#"{"text": "Ann b", "h": {"name": "Ann", "pos": [0, 1]}, "t": "b"}"#.into(),
+            r#"in:1: characters 0 to 1 are "A""#,
+        ),
         ("text,head,tail,head_start\na b,a,b,2".into(), r#"in:2: characters 2 to 3 are "b", not "a""#),
         ("<e1>a</e1> <e2>b</e2>\n<e1>a</e1> b".into(), "in:2: the text has no <e2>"),
         ("just a sentence".into(), "in:1: the format is not recognised"),

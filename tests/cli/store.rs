@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 
 use serde_json::{Value, json};
 
-use crate::{Sandbox, fails};
+use crate::{Sandbox, fails, succeeds};
 
 /// The tiny models have random weights, so they need more training than real ones do.
 const EAGERLY: &str = "--device cpu:f32 --set learning_rate=0.003 --set epochs=60 --set dropout=0";
@@ -53,7 +53,7 @@ fn labels_that_differ_in_case_or_spacing_are_one_and_examples_are_kept_once() {
     sandbox.run(UNTRAINED);
     sandbox.write(
         "more.txt",
-        "<e1>a</e1> <e2>b</e2>\t SUES\n<e1>c</e1> <e2>d</e2>\tLends To\n<e1>e</e1> <e2>f</e2>\tlends_to",
+        "<e1>a</e1> <e2>b</e2>\t SUES.\n<e1>c</e1> <e2>d</e2>\tLends To\n<e1>e</e1> <e2>f</e2>\tlends_to",
     );
     assert!(
         sandbox
@@ -84,7 +84,50 @@ fn examples_of_no_relation_are_never_a_class_and_turn_their_like_away() {
     );
     assert_eq!([accuracy(&sandbox, "none.txt"), accuracy(&sandbox, "none.txt --closed")], [100.0, 0.0]);
     assert!(accuracy(&sandbox, "supplies.csv") >= 90.0);
-    fails(&mut sandbox.command("learn other none.txt --model model"), "every example is of no relation");
+    fails(&mut sandbox.command("learn other none.txt --model model"), "there is no example of any relation");
+}
+
+#[test]
+fn no_relation_takes_a_label_back_but_a_further_relation_does_not() {
+    let sandbox = Sandbox::new();
+    sandbox.run(UNTRAINED);
+    let relabel = |labels: &[&str]| {
+        let line = |label| format!("<e1>Quarn</e1> sued <e2>Tessaly</e2> for breach of contract.\t{label}\n");
+        sandbox.write("one.txt", labels.iter().map(line).collect::<String>());
+        let report = sandbox.run("learn store one.txt --no-train");
+        (
+            report.lines().last().unwrap().to_owned(),
+            known(&sandbox).iter().map(|(_, count)| *count).collect::<Vec<_>>(),
+        )
+    };
+    assert_eq!(
+        relabel(&["supplies"]),
+        ("Pairs given a further relation, and kept under both: 1.".into(), vec![6, 5, 5])
+    );
+    assert_eq!(relabel(&["N/A"]), ("Labels corrected: 1.".into(), vec![5, 5, 4]));
+    assert_eq!(sandbox.json("predict store one.txt")[0]["relation"], Value::Null);
+    assert_eq!(relabel(&["acquires", "none", "acquires"]), ("Labels corrected: 3.".into(), vec![5, 6, 4]));
+}
+
+#[test]
+fn descriptions_are_read_as_people_write_them_or_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.run(UNTRAINED);
+    let describe = |contents: &str| {
+        sandbox.write("about.csv", contents);
+        sandbox.command("learn store --relations about.csv --no-train")
+    };
+    for (contents, expected) in [
+        ("supplies,delivers; sells\nsues,takes to court", "delivers; sells"),
+        ("Terms\nID,Description,Relation,Notes\n1,\"goods,\nparts\",Supplies,x", "goods,\nparts"),
+        ("P1\tsupplies\tby name", "by name"),
+        ("label;description\nsupplies;\nsues;to court", "by name"),
+    ] {
+        succeeds(&mut describe(contents));
+        assert_eq!(sandbox.json("relations store --json")[0]["relations"][0]["description"], expected);
+    }
+    fails(&mut describe("supplies: delivers"), "about.csv: it describes none of the relations");
+    fails(&mut describe("supplies,goods, parts"), "about.csv:1: expected a label and a description");
 }
 
 #[test]
@@ -95,6 +138,7 @@ fn answers_keep_the_order_of_a_long_input_and_do_not_depend_on_their_batch() {
     sandbox.write("in.jsonl", (0..3000).map(|id| format!("{}\n", line(id))).collect::<String>());
     let answers = sandbox.json("predict store in.jsonl --closed --top 2 --device cpu:f32");
     assert!(answers.iter().map(|answer| answer["id"].as_u64().unwrap()).eq(0..3000));
+    assert_eq!([&answers[1]["line"], &answers[1]["offsets"]], [&json!(2), &json!([[0, 3], [9, 13]])]);
     for (id, answer) in answers.iter().enumerate() {
         let confidence = |choice: &Value| choice["confidence"].as_f64().unwrap();
         assert!((confidence(answer) - confidence(&answers[id % 7])).abs() < 1e-3);

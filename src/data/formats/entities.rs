@@ -3,8 +3,10 @@
 use std::ops::Range;
 
 use regex::RegexBuilder;
+use unicode_normalization::UnicodeNormalization;
 
 use super::Sentence;
+use crate::data::Mention;
 
 /// The most entities that a sentence may list: every ordered pair of them is scored.
 pub const MAX_ENTITIES: usize = 64;
@@ -12,21 +14,21 @@ pub const MAX_ENTITIES: usize = 64;
 pub type Found<T> = Result<T, String>;
 
 impl Sentence {
-    pub fn pair(text: String, head: Range<usize>, tail: Range<usize>) -> Found<Self> {
+    pub fn pair(text: &str, head: Range<usize>, tail: Range<usize>) -> Found<Self> {
         Self::checked(text, vec![head, tail], false)
     }
 
     /// An entity that is listed twice counts once.
-    pub fn list(text: String, listed: Vec<Range<usize>>) -> Found<Self> {
+    pub fn list(text: &str, listed: Vec<Range<usize>>) -> Found<Self> {
         let firsts = listed.iter().enumerate().filter(|(index, span)| !listed[..*index].contains(span));
         Self::checked(text, firsts.map(|(_, span)| span.clone()).collect(), true)
     }
 
-    fn checked(text: String, entities: Vec<Range<usize>>, is_list: bool) -> Found<Self> {
-        if entities.iter().any(|span| text.get(span.clone()).is_none_or(|entity| entity.trim().is_empty())) {
+    fn checked(text: &str, entities: Vec<Range<usize>>, is_list: bool) -> Found<Self> {
+        if !entities.iter().all(|span| Mention::is_entity(text, span)) {
             return Err("an entity is empty".into());
         }
-        Ok(Self { text, entities, is_list })
+        Ok(Self { text: text.into(), entities, is_list })
     }
 
     /// From `<e1>head</e1>` and `<e2>tail</e2>`, which may be nested, and in either order or case.
@@ -47,12 +49,37 @@ impl Sentence {
         text += &marked[copied..];
         let place = |mark: usize| places[mark].ok_or_else(|| format!("the text has no {}", MARKS[mark]));
         let [head, tail] = [place(0)?..place(1)?, place(2)?..place(3)?].map(|span| trimmed(&text, span));
-        Self::pair(text, head, tail)
+        Self::pair(&text, head, tail)
+    }
+
+    /// From the text's marks if it has them all, which must then agree with any `names`. Otherwise `unmarked`.
+    pub fn marked_or(
+        text: &str,
+        names: [Option<&str>; 2],
+        unmarked: impl FnOnce() -> Found<Self>,
+    ) -> Found<Self> {
+        let marked = match has_marks(text).then(|| Self::marked(text)) {
+            None => return unmarked(),
+            Some(Err(message)) => return unmarked().map_err(|_| message),
+            Some(Ok(marked)) => marked,
+        };
+        let entities = marked.entities.iter().map(|span| &marked.text[span.clone()]);
+        match entities.zip(names).find(|(entity, name)| name.is_some_and(|name| !is_spelt(entity, name))) {
+            Some((entity, name)) => Err(format!(
+                "the marks are around {entity:?}, but the entity is given as {:?}",
+                name.unwrap_or_default()
+            )),
+            None => Ok(marked),
+        }
     }
 }
 
 pub fn has_marks(text: &str) -> bool {
     ["<e1>", "<E1>", "<e2>", "<E2>"].iter().any(|mark| text.contains(mark))
+}
+
+fn is_spelt(entity: &str, name: &str) -> bool {
+    entity.trim().to_lowercase().nfc().eq(name.trim().to_lowercase().nfc())
 }
 
 fn trimmed(text: &str, span: Range<usize>) -> Range<usize> {
@@ -61,7 +88,7 @@ fn trimmed(text: &str, span: Range<usize>) -> Range<usize> {
     start..start + entity.trim().len()
 }
 
-/// The one place where `name` stands. Whole words win over parts of words, and then the same case over another.
+/// The one place where `name` stands as whole words. The same spelling wins over another case or encoding.
 pub fn by_name(text: &str, name: &str) -> Found<Range<usize>> {
     let name = name.trim();
     if name.is_empty() {
@@ -75,18 +102,23 @@ pub fn by_name(text: &str, name: &str) -> Found<Range<usize>> {
             |before: &str, after: &str| in_word(before.chars().next_back()) && in_word(after.chars().next());
         !joins(&text[..span.start], &text[span.start..]) && !joins(&text[..span.end], &text[span.end..])
     };
-    let exact: Vec<_> = text.match_indices(name).map(|(at, found)| at..at + found.len()).collect();
-    let mut found: Vec<_> = exact.iter().filter(|span| is_whole(span)).cloned().collect();
+    let mut found: Vec<_> =
+        text.match_indices(name).map(|(at, found)| at..at + found.len()).filter(is_whole).collect();
     if found.is_empty() {
-        let pattern = name.split_whitespace().map(regex::escape).collect::<Vec<_>>().join(r"\s+");
+        let spaced =
+            |name: String| name.split_whitespace().map(regex::escape).collect::<Vec<_>>().join(r"\s+");
+        let pattern = [name.nfc().collect(), name.nfd().collect()].map(spaced).join("|");
         let loose = RegexBuilder::new(&pattern)
             .case_insensitive(true)
             .build()
             .map_err(|_| "an entity is too long")?;
         found = loose.find_iter(text).map(|found| found.range()).filter(is_whole).collect();
     }
-    match if found.is_empty() { &exact[..] } else { &found[..] } {
+    match &found[..] {
         [only] => Ok(only.clone()),
+        [] if text.contains(name) => Err(format!(
+            "the entity {name:?} is only part of a word; give its offsets, or mark it with <e1> or <e2>"
+        )),
         [] => Err(format!("the entity {name:?} is not in the text")),
         all => Err(format!(
             "the entity {name:?} occurs {} times; give its offsets, or mark it with <e1> or <e2>",
@@ -111,7 +143,7 @@ pub fn by_characters(
         return Err(format!("characters {start} to {end} are not within the text"));
     };
     match name {
-        Some(name) if name.to_lowercase() != text[from..to].trim().to_lowercase() => Err(format!(
+        Some(name) if !is_spelt(&text[from..to], name) => Err(format!(
             "characters {start} to {end} are {:?}, not {name:?}; offsets count from 0, and the end is left out",
             &text[from..to]
         )),

@@ -58,15 +58,13 @@ pub struct Entry {
 impl Entry {
     pub fn record(self, path: &Path) -> Result<Record> {
         let read = |fields: Fields| {
-            let label = match fields.get(&["relation", "label"]) {
-                Some(Value::Number(number)) => Some(number.to_string()),
-                Some(other) => Some(other.as_str().ok_or("the relation must be one string")?.to_owned()),
-                None => None,
-            };
+            let label = fields.get(&["relation", "label"]).and_then(|label| {
+                label.as_str().map(String::from).or(label.as_number().map(ToString::to_string))
+            });
             Ok(Record {
                 id: fields.get(&["id"]).cloned(),
                 description: not_blank(fields.get(&["description"]).and_then(Value::as_str)),
-                ..Record::new(self.place, fields.sentence()?, self.group.or(label).as_deref())
+                ..Record::new(self.place, fields.sentence()?, label.or(self.group).as_deref())
             })
         };
         Fields::new(self.value).and_then(read).map_err(|message: String| self.place.error(path, message))
@@ -116,25 +114,22 @@ impl Fields {
                 .map(Some),
             _ => self.get(&keys).map(|entity| source.entity(entity)).transpose(),
         };
-        match (
-            entity(["head", "h", "subject", "subj"])?,
-            entity(["tail", "t", "object", "obj"])?,
-            self.get(&["entities"]),
-        ) {
-            (Some(head), Some(tail), _) => Sentence::pair(source.text.into(), head, tail),
+        let keys = [["head", "h", "subject", "subj"], ["tail", "t", "object", "obj"]];
+        let unmarked = || match (entity(keys[0])?, entity(keys[1])?, self.get(&["entities"])) {
+            (Some(head), Some(tail), _) => Sentence::pair(source.text, head, tail),
             (None, None, Some(Value::Array(listed))) if listed.len() > MAX_ENTITIES => {
                 Err(format!("the sentence lists {} entities, and the limit is {MAX_ENTITIES}", listed.len()))
             }
             (None, None, Some(Value::Array(listed))) => Sentence::list(
-                source.text.into(),
+                source.text,
                 listed.iter().map(|entity| source.entity(entity)).collect::<Found<_>>()?,
             ),
-            (None, None, None) if super::entities::has_marks(source.text) => Sentence::marked(source.text),
             _ => Err(
                 "give both `head` and `tail`, or a list of `entities`, or mark the text with <e1> and <e2>"
                     .into(),
             ),
-        }
+        };
+        Sentence::marked_or(source.text, keys.map(|keys| self.get(&keys).and_then(Value::as_str)), unmarked)
     }
 }
 
@@ -170,10 +165,12 @@ impl Source<'_> {
         let fields = Fields::new(value.clone()).map_err(|_| malformed())?;
         let name = fields.get(&["name", "text"]).and_then(Value::as_str);
         match (fields.get(&["pos"]), fields.offset("start")?) {
-            // OpenNRE's names need not be as the text spells them.
-            (Some(offsets), _) => <[usize; 2]>::deserialize(offsets)
-                .map_err(|_| malformed())
-                .and_then(|[start, end]| self.at(start, Some(end), None)),
+            // OpenNRE's names need not be as the text spells them; one that is must be where it is said to be.
+            (Some(offsets), _) => {
+                <[usize; 2]>::deserialize(offsets).map_err(|_| malformed()).and_then(|[start, end]| {
+                    self.at(start, Some(end), name.filter(|&name| self.text.contains(name)))
+                })
+            }
             (None, Some(start)) => self.at(start, fields.offset("end")?, name),
             (None, None) => by_name(self.text, name.ok_or_else(malformed)?),
         }
@@ -204,9 +201,9 @@ impl<'a, R: Read> Document<'a, R> {
 }
 
 /// Fails once it has given more than its allowance, which each entry renews.
-pub(super) struct Limited<R> {
-    pub reader: R,
-    pub allowance: Rc<Cell<usize>>,
+struct Limited<R> {
+    reader: R,
+    allowance: Rc<Cell<usize>>,
 }
 
 impl<R: Read> Read for Limited<R> {

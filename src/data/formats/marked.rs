@@ -4,11 +4,12 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::entities::has_marks;
+use super::entities::{Found, has_marks};
 use super::{Place, Record, Sentence, not_blank};
+use crate::data::table;
 use crate::{Error, Result};
 
-/// A line is a sentence, with a relation before or after a tab if it has one. In SemEval's form it is a number,
+/// A line is a sentence, with a relation before or after a tab if it has one, and then perhaps an id before it. In SemEval's form it is a number,
 /// a tab and the sentence in quotes, and its relation and a comment may follow on lines of their own.
 pub fn read(
     lines: impl Iterator<Item = Result<(usize, String)>>,
@@ -20,10 +21,13 @@ pub fn read(
     for line in lines {
         let (number, line) = line?;
         let numbered = line.split_once('\t').and_then(|(id, rest)| {
-            Some((id.trim().parse::<u64>().ok()?, rest.trim().strip_prefix('"')?.strip_suffix('"')?))
+            Some((
+                id.trim().parse::<u64>().ok()?,
+                rest.trim().strip_prefix('"')?.strip_suffix('"').filter(|text| !text.contains('\t'))?,
+            ))
         });
         if in_semeval && numbered.is_none() {
-            if line.starts_with("Comment") {
+            if line.starts_with("Comment:") || line.trim() == "Comment" {
                 continue;
             }
             if let Some(record) = unlabelled.take_if(|_| !has_marks(&line)) {
@@ -32,21 +36,31 @@ pub fn read(
             }
         }
         unlabelled.take().map_or(Ok(()), &mut *visit)?;
-        let (text, relation) = match (numbered, line.trim().split_once('\t'), line.trim().rsplit_once('\t')) {
-            (Some((_, text)), ..) => (text, None),
-            (_, _, Some((text, relation))) if !relation.contains("</") && !has_marks(relation) => {
-                (text, Some(relation))
-            }
-            (_, Some((relation, text)), _) if !has_marks(relation) => (text, Some(relation)),
-            _ => (line.trim(), None),
+        let record = match numbered {
+            Some((id, text)) => Sentence::marked(text).map(|sentence| Record {
+                id: Some(Value::from(id)),
+                ..Record::new(Place::Line(number), sentence, None)
+            }),
+            None => plain(number, &line),
         };
-        let sentence = Sentence::marked(text).map_err(|message| Error::line(path, number, message))?;
-        let record = Record {
-            id: numbered.map(|(id, _)| Value::from(id)),
-            ..Record::new(Place::Line(number), sentence, relation)
-        };
+        let record = record.map_err(|message| Error::line(path, number, message))?;
         in_semeval = numbered.is_some();
         if in_semeval { unlabelled = Some(record) } else { visit(record)? }
     }
     unlabelled.map_or(Ok(()), visit)
+}
+
+fn plain(number: usize, line: &str) -> Found<Record> {
+    let fields = table::split(line.trim(), '\t');
+    let fields: Vec<_> = fields.iter().map(|field| field.trim()).filter(|field| !field.is_empty()).collect();
+    let (id, text, relation) = match fields[..] {
+        [text] => (None, text, None),
+        [text, relation] | [relation, text] if !has_marks(relation) => (None, text, Some(relation)),
+        [id, text, relation] if has_marks(text) && !has_marks(id) && !has_marks(relation) => (Some(id), text, Some(relation)),
+        _ => return Err("expected a marked text and a relation between tabs; for more columns, add a header with text and relation".into()),
+    };
+    Ok(Record {
+        id: id.map(Into::into),
+        ..Record::new(Place::Line(number), Sentence::marked(text)?, relation)
+    })
 }

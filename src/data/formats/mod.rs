@@ -8,6 +8,7 @@ mod rows;
 use std::io::{BufRead, Cursor, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde_json::Value;
 
@@ -20,7 +21,8 @@ use crate::error::InFile;
 use crate::{Error, Result};
 
 /// Where a record stands in its file, counted from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Place {
     /// On this line.
     Line(usize),
@@ -55,7 +57,7 @@ pub struct Record {
 /// A text with entities that are not blank: a head and a tail, or a list.
 #[derive(Clone, Debug, PartialEq)]
 struct Sentence {
-    text: String,
+    text: Arc<str>,
     entities: Vec<Range<usize>>,
     is_list: bool,
 }
@@ -71,7 +73,7 @@ impl Record {
         let pairs = (0..entities.len()).flat_map(|head| (0..entities.len()).map(move |tail| (head, tail)));
         let pairs = pairs.filter(move |(head, tail)| if *is_list { head != tail } else { head < tail });
         pairs.map(move |(head, tail)| {
-            Mention::at(text, entities[head].clone(), entities[tail].clone()).expect("checked on reading")
+            Mention::within(text.clone(), [entities[head].clone(), entities[tail].clone()])
         })
     }
 
@@ -79,7 +81,12 @@ impl Record {
     pub fn example(&self) -> Result<(&str, Mention), &'static str> {
         let mention = self.mentions().next().filter(|_| !self.sentence.is_list);
         let mention = mention.ok_or("an example needs a head and a tail, and not a list of entities")?;
-        Ok((self.relation.as_deref().ok_or("the example has no relation")?, mention))
+        Ok((
+            self.relation
+                .as_deref()
+                .ok_or("the example has no relation; give one as `relation` or `label`, or after a tab")?,
+            mention,
+        ))
     }
 }
 

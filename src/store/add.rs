@@ -1,0 +1,126 @@
+//! Taking examples and descriptions in among those that a store has.
+
+use std::collections::HashMap;
+
+use rayon::prelude::*;
+
+use super::Examples;
+use super::knowledge::{Class, Kept, Knowledge};
+use crate::data::{Glossary, Mention, Relation};
+use crate::encoder::Template;
+use crate::{Error, Result};
+
+/// What became of the examples that a store was given.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Changes {
+    /// How many of its relations it knew before. They come first.
+    pub known_before: usize,
+    /// For each relation, how many examples were added.
+    pub added: Vec<usize>,
+    /// How many it had already.
+    pub repeated: usize,
+    /// How many changed a pair's label to no relation, or from it.
+    pub corrected: usize,
+    /// How many gave a pair a further relation.
+    pub ambiguous: usize,
+}
+
+/// A relation's number, or none.
+type Label = Option<usize>;
+
+impl Knowledge {
+    /// A pair may have several relations. It cannot also have none, so there the later label wins.
+    pub fn add(&mut self, examples: &Examples, template: &Template) -> Result<Changes> {
+        examples
+            .items
+            .par_iter()
+            .find_map_first(|example| example.check(template).err())
+            .map_or(Ok(()), Err)?;
+        let mut changes = Changes { known_before: self.relations.len(), ..Changes::default() };
+        let (mut numbers, mut labels) = (self.numbers(), HashMap::<Mention, Vec<Label>>::new());
+        for (label, list) in self.lists() {
+            list.iter().for_each(|kept| labels.entry(kept.mention.clone()).or_default().push(label));
+        }
+        for example in &examples.items {
+            let label = (!Relation::is_none(&example.label)).then(|| {
+                *numbers.entry(Relation::key(&example.label)).or_insert_with(|| {
+                    let relation = Relation::labelled(&example.label);
+                    self.relations.push(Class {
+                        relation,
+                        vector: Vec::new(),
+                        mirror: Vec::new(),
+                        examples: Vec::new(),
+                    });
+                    self.relations.len() - 1
+                })
+            });
+            let earlier = labels.entry(example.mention.clone()).or_default();
+            if earlier.contains(&label) {
+                changes.repeated += 1;
+                continue;
+            }
+            if earlier.first().is_some_and(|earlier| earlier.is_none() || label.is_none()) {
+                earlier.clear();
+                changes.corrected += 1;
+            }
+            changes.ambiguous += usize::from(!earlier.is_empty());
+            earlier.push(label);
+            let list = label.map_or(&mut self.negatives, |number| &mut self.relations[number].examples);
+            list.push(Kept { mention: example.mention.clone(), vector: Vec::new() });
+        }
+        for (label, list) in self.lists() {
+            // Each label is used up by the first example that has it.
+            list.retain(|kept| {
+                labels
+                    .get_mut(&kept.mention)
+                    .is_some_and(|labels| labels.extract_if(.., |&mut other| other == label).count() > 0)
+            });
+        }
+
+        if self.relations.is_empty() {
+            return Err(Error::Input(
+                "there is no example of any relation, so there is nothing to learn".into(),
+            ));
+        }
+        if let Some(Class { relation: Relation { id, .. }, .. }) =
+            self.relations.iter().find(|class| class.examples.is_empty())
+        {
+            return Err(Error::Input(format!(
+                "no example of {id:?} would be left; `relata forget` removes a relation"
+            )));
+        }
+        changes.added = self
+            .relations
+            .iter()
+            .map(|class| class.examples.iter().filter(|kept| kept.vector.is_empty()).count())
+            .collect();
+        self.describe(examples).map(|()| changes)
+    }
+
+    fn lists(&mut self) -> impl Iterator<Item = (Label, &mut Vec<Kept>)> {
+        (0..)
+            .map(Some)
+            .zip(self.relations.iter_mut().map(|class| &mut class.examples))
+            .chain([(None, &mut self.negatives)])
+    }
+
+    fn describe(&mut self, examples: &Examples) -> Result<()> {
+        for (path, glossary) in &examples.files {
+            if !self.relations.iter().any(|class| glossary.get(&class.relation.id).is_some()) {
+                let example = &self.relations[0].relation.id;
+                return Err(Error::file(
+                    path,
+                    format!(
+                        "it describes none of the relations; expected rows of a label, such as {example:?}, and a description"
+                    ),
+                ));
+            }
+        }
+        let glossary: Glossary =
+            examples.described.iter().filter(|relation| !relation.description.is_empty()).cloned().collect();
+        for class in self.relations.iter_mut().filter(|class| glossary.get(&class.relation.id).is_some()) {
+            (class.relation, class.vector) = (glossary.describe(&class.relation.id), Vec::new());
+        }
+        Ok(())
+    }
+}
