@@ -14,7 +14,7 @@ const DESCRIPTION_WEIGHT: f32 = 0.3;
 /// The cohesion that is assumed where no relation has two examples.
 const USUAL_COHESION: f32 = 0.38;
 /// An example of no relation must be this many times nearer than any other example.
-const NEGATIVE_HANDICAP: f32 = 1.2;
+const NEGATIVE_HANDICAP: f32 = 1.5;
 /// How much nearer a pair may be to a relation's mirror than to the relation. A symmetric one is its own mirror.
 const MIRROR_MARGIN: f32 = 0.05;
 const TEMPERATURE: f32 = 0.08;
