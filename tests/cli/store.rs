@@ -26,12 +26,13 @@ fn accuracy(sandbox: &Sandbox, arguments: &str) -> f64 {
 fn every_backbone_learns_more_and_keeps_the_old_in_a_store_that_needs_nothing_else() {
     // The tiny decoder's window is so short that its last token sees only the prompt.
     let decoder = "llm --adapter llm/first --adapter llm/second --set attention=bidirectional";
-    for model in ["model", "model --set lora_rank=8", decoder, "out"] {
+    let adapted = "model --set lora_rank=16 --set lora_dropout=0 --set epochs=120";
+    for model in ["model", adapted, decoder, "out"] {
         let sandbox = Sandbox::new();
         if model == "out" {
             sandbox.run(&format!("{} --model model --steps 3", crate::episodic::TRAIN));
         }
-        sandbox.run(&format!("learn first supplies.csv --model {model} {EAGERLY}"));
+        sandbox.run(&format!("learn first supplies.csv {EAGERLY} --model {model}"));
         for folder in ["model", "llm"] {
             fs::remove_dir_all(sandbox.path(folder)).unwrap();
         }

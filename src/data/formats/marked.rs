@@ -9,8 +9,9 @@ use super::{Place, Record, Sentence, not_blank};
 use crate::data::table;
 use crate::{Error, Result};
 
-/// A line is a sentence, with a relation before or after a tab if it has one, and then perhaps an id before it. In SemEval's form it is a number,
-/// a tab and the sentence in quotes, and its relation and a comment may follow on lines of their own.
+/// Between tabs, a line has a sentence; a sentence and a relation, in either order; or an id and those two. In
+/// SemEval's form it has a number and the sentence in quotes, and the relation and a comment may follow on lines of
+/// their own.
 pub fn read(
     lines: impl Iterator<Item = Result<(usize, String)>>,
     path: &Path,
@@ -56,8 +57,14 @@ fn plain(number: usize, line: &str) -> Found<Record> {
     let (id, text, relation) = match fields[..] {
         [text] => (None, text, None),
         [text, relation] | [relation, text] if !has_marks(relation) => (None, text, Some(relation)),
-        [id, text, relation] if has_marks(text) && !has_marks(id) && !has_marks(relation) => (Some(id), text, Some(relation)),
-        _ => return Err("expected a marked text and a relation between tabs; for more columns, add a header with text and relation".into()),
+        [id, text, relation] if [id, text, relation].map(has_marks) == [false, true, false] => {
+            (Some(id), text, Some(relation))
+        }
+        _ => {
+            return Err(
+                "expected a marked text and a relation between tabs; more columns need a header".into()
+            );
+        }
     };
     Ok(Record {
         id: id.map(Into::into),
