@@ -30,6 +30,12 @@ impl Mention {
         spans.iter().all(|span| Self::is_entity(&text, span)).then(|| Self::within(text.into(), spans))
     }
 
+    /// The bytes from one character to another, if they are in the text and there are any.
+    pub(crate) fn bytes_of(text: &str, [start, end]: [usize; 2]) -> Option<Range<usize>> {
+        let byte = |offset: usize| text.char_indices().map(|(byte, _)| byte).chain([text.len()]).nth(offset);
+        Some(byte(start)?..byte(end)?).filter(|bytes| !bytes.is_empty())
+    }
+
     pub(super) fn is_entity(text: &str, span: &Range<usize>) -> bool {
         text.get(span.clone()).is_some_and(|entity| !entity.trim().is_empty())
     }

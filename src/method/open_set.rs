@@ -5,6 +5,7 @@
 //! development splits of FewRel, TACRED, PubMed and SemEval.
 
 use super::classifier::{best, cosines};
+use super::memory;
 use crate::Result;
 use crate::engine::{Device, Tensor};
 
@@ -195,9 +196,7 @@ fn odds(score: f32) -> f64 {
 
 /// The mean of some vectors, each scaled to length 1.
 pub fn mean_direction(vectors: &[&[f32]]) -> Vec<f32> {
-    let mut mean = vec![0.0; vectors[0].len()];
-    vectors.iter().for_each(|vector| add(&mut mean, &unit(vector), (vectors.len() as f32).recip()));
-    mean
+    memory::mean(&vectors.iter().flat_map(|vector| unit(vector)).collect::<Vec<_>>(), vectors[0].len())
 }
 
 fn map_cosines<T>(queries: &Tensor, anchors: &Tensor, mut of_row: impl FnMut(&[f32]) -> T) -> Result<Vec<T>> {

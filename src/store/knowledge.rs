@@ -92,9 +92,7 @@ impl Knowledge {
         let (numbers, mut latest) = (knowledge.numbers(), 0);
         for line in lines.lines() {
             let Line { relation, text, h, t } = serde_json::from_str(line).in_file(&examples)?;
-            let bytes: Vec<_> = text.char_indices().map(|(byte, _)| byte).chain([text.len()]).collect();
-            let [head, tail] =
-                [h, t].map(|Entity { pos: [start, end], .. }| Some(*bytes.get(start)?..*bytes.get(end)?));
+            let [head, tail] = [h, t].map(|entity| Mention::bytes_of(&text, entity.pos));
             let mention = head.zip(tail).and_then(|(head, tail)| Mention::at(text, head, tail));
             let kept =
                 Kept { mention: mention.ok_or_else(damaged)?, vector: vectors.next().ok_or_else(damaged)? };

@@ -78,7 +78,7 @@ pub fn has_marks(text: &str) -> bool {
     ["<e1>", "<E1>", "<e2>", "<E2>"].iter().any(|mark| text.contains(mark))
 }
 
-fn is_spelt(entity: &str, name: &str) -> bool {
+pub fn is_spelt(entity: &str, name: &str) -> bool {
     entity.trim().to_lowercase().nfc().eq(name.trim().to_lowercase().nfc())
 }
 
@@ -138,8 +138,7 @@ pub fn by_characters(
     let end = end
         .or(name.map(|name| start.saturating_add(name.chars().count())))
         .ok_or("an entity has a start, but no end")?;
-    let byte = |offset: usize| text.char_indices().map(|(byte, _)| byte).chain([text.len()]).nth(offset);
-    let Some((from, to)) = byte(start).zip(byte(end)).filter(|(from, to)| from < to) else {
+    let Some(Range { start: from, end: to }) = Mention::bytes_of(text, [start, end]) else {
         return Err(format!("characters {start} to {end} are not within the text"));
     };
     match name {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::entities::{Found, Tokens, by_characters, by_name, has_marks};
+use super::entities::{Found, Tokens, by_characters, by_name, has_marks, is_spelt};
 use super::{Place, Record, Sentence, marked, not_blank};
 use crate::data::table::{self, Columns, SEPARATORS};
 use crate::data::{Lines, Relation};
@@ -121,9 +121,7 @@ fn benchmark_row(line: &str) -> Option<(usize, Found<Sentence>)> {
     // Where white space was a token, the indices have slipped, and only the name is right.
     let span = |indices: &[usize], name: &str| {
         let indexed = tokens.covering(indices);
-        let agrees = indexed
-            .as_ref()
-            .is_ok_and(|span| tokens.text[span.clone()].to_lowercase() == name.trim().to_lowercase());
+        let agrees = indexed.as_ref().is_ok_and(|span| is_spelt(&tokens.text[span.clone()], name));
         if agrees { indexed } else { by_name(&tokens.text, name).or(indexed) }
     };
     let spans = span(&head, &fields[3]).and_then(|head| Ok((head, span(&tail, &fields[5])?)));
