@@ -76,7 +76,7 @@ impl Learn {
         StoreConfig::check(&overrides)?;
         for path in &self.examples {
             if self.relations.is_none() && path != "-" {
-                examples.describe(Relation::read_beside(path)?);
+                examples.describe_by_default(Relation::read_beside(path)?);
             }
             examples.read(open_input(path)?)?;
         }

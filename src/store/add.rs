@@ -60,11 +60,14 @@ impl Knowledge {
                 continue;
             }
             if earlier.first().is_some_and(|earlier| earlier.is_none() || label.is_none()) {
-                earlier.clear();
+                for number in earlier.drain(..).flatten() {
+                    self.relations[number].mirror.clear();
+                }
                 changes.corrected += 1;
             }
             changes.ambiguous += usize::from(!earlier.is_empty());
             earlier.push(label);
+            label.inspect(|&number| self.relations[number].mirror.clear());
             let list = label.map_or(&mut self.negatives, |number| &mut self.relations[number].examples);
             list.push(Kept { mention: example.mention.clone(), vector: Vec::new() });
         }
@@ -116,10 +119,14 @@ impl Knowledge {
                 ));
             }
         }
-        let glossary: Glossary =
-            examples.described.iter().filter(|relation| !relation.description.is_empty()).cloned().collect();
-        for class in self.relations.iter_mut().filter(|class| glossary.get(&class.relation.id).is_some()) {
-            (class.relation, class.vector) = (glossary.describe(&class.relation.id), Vec::new());
+        for (relations, replaces) in [(&examples.described, true), (&examples.fallbacks, false)] {
+            let glossary: Glossary =
+                relations.iter().filter(|relation| !relation.description.is_empty()).cloned().collect();
+            for Class { relation, vector, .. } in &mut self.relations {
+                if (replaces || relation.description.is_empty()) && glossary.get(&relation.id).is_some() {
+                    (*relation, *vector) = (glossary.describe(&relation.id), Vec::new());
+                }
+            }
         }
         Ok(())
     }

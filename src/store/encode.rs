@@ -32,7 +32,7 @@ impl Knowledge {
                 is_due(&class.vector).then(|| class.description(template).map(|sequence| vec![sequence]));
             let Class { vector, mirror: mirrored, examples: own, .. } = class;
             due.extend(description.map(|description| (description, vector)));
-            if own.iter().any(|kept| is_due(&kept.vector)) {
+            if is_due(mirrored) {
                 due.push((spread(own, MOST_MIRRORED).map(|kept| mirror(&kept.mention)).collect(), mirrored));
             }
             examples.extend(own);

@@ -12,6 +12,8 @@ use crate::{Error, Result};
 pub struct Examples {
     pub(super) items: Vec<Example>,
     pub(super) described: Vec<Relation>,
+    /// For the relations that would otherwise have no description.
+    pub(super) fallbacks: Vec<Relation>,
     /// Files of descriptions, each of which must be of some use.
     pub(super) files: Vec<(PathBuf, Glossary)>,
 }
@@ -60,7 +62,12 @@ impl Examples {
         self.described.extend(relations);
     }
 
-    /// The same from [a file](Relation::read_all). Learning fails if it describes no relation of the store.
+    /// The same, but only for relations that have no description from anywhere else.
+    pub fn describe_by_default(&mut self, relations: impl IntoIterator<Item = Relation>) {
+        self.fallbacks.extend(relations);
+    }
+
+    /// Describes them from [a file](Relation::read_all). Learning fails if it describes no relation of the store.
     pub fn describe_from(&mut self, path: &Path) -> Result<()> {
         let relations = Relation::read_all(path)?;
         self.files.push((path.to_owned(), relations.iter().cloned().collect()));

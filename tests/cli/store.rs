@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 
 use serde_json::{Value, json};
 
+use crate::common::{assert_close, read_tensors};
 use crate::{Sandbox, fails, succeeds};
 
 /// The tiny models have random weights, so they need more training than real ones do.
@@ -111,6 +112,19 @@ fn no_relation_takes_a_label_back_but_a_further_relation_does_not() {
 }
 
 #[test]
+fn a_corrected_store_answers_as_if_the_mistake_had_not_been_made() {
+    let sandbox = Sandbox::new();
+    sandbox.write("wrong.txt", "<e1>ada</e1> was born in <e2>lima</e2>\tsues");
+    sandbox.write("right.txt", "<e1>ada</e1> was born in <e2>lima</e2>\tno_relation");
+    sandbox.run("learn store supplies.csv wrong.txt --model model --no-train --device cpu:f32");
+    sandbox.run("learn store right.txt --no-train --device cpu:f32");
+    sandbox.run("learn clean supplies.csv right.txt --model model --no-train --device cpu:f32");
+    let [corrected, clean] = ["store/knowledge-2", "clean/knowledge-1"]
+        .map(|folder| read_tensors(&sandbox.path(folder).join("vectors.safetensors")).remove(0).2);
+    assert_close("vectors", &corrected, &clean, 1e-5, 0.0);
+}
+
+#[test]
 fn descriptions_are_read_as_people_write_them_or_refused() {
     let sandbox = Sandbox::new();
     sandbox.run(UNTRAINED);
@@ -127,6 +141,12 @@ fn descriptions_are_read_as_people_write_them_or_refused() {
         succeeds(&mut describe(contents));
         assert_eq!(sandbox.json("relations store --json")[0]["relations"][0]["description"], expected);
     }
+    sandbox
+        .write("pid2name.json", r#"{"P1": ["supplies", "found nearby"], "P2": ["rents", "found nearby"]}"#);
+    sandbox.write("more.txt", "<e1>a</e1> <e2>b</e2>\trents");
+    sandbox.run("learn store more.txt --no-train");
+    let relations = &sandbox.json("relations store --json")[0]["relations"];
+    assert_eq!([&relations[0]["description"], &relations[3]["description"]], ["by name", "found nearby"]);
     fails(&mut describe("supplies: delivers"), "about.csv: it describes none of the relations");
     fails(&mut describe("supplies,goods, parts"), "about.csv:1: expected a label and a description");
 }
