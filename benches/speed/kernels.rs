@@ -177,6 +177,14 @@ impl Bench<'_> {
             |tape| tape.info_nce(&scores, contrast.clone()),
         )?;
 
+        self.op(
+            "margin",
+            &format!("{rows} x {bank}"),
+            [Bytes(2 * bytes), Bytes(3 * bytes)],
+            &[&scores],
+            |tape| tape.margin(&scores, &contrast.row_labels, &contrast.column_labels, 0.3),
+        )?;
+
         let (near, far) = (self.leaf(DType::F32, rows, classes)?, self.leaf(DType::F32, rows, classes)?);
         let (clusters, bytes) = (self.integers((0..classes).map(|class| class / 2))?, 4 * rows * classes);
         self.op(

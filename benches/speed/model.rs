@@ -21,7 +21,10 @@ pub const ROWS: [&str; 4] = ["encode", "encode one", "step", "seed"];
 
 pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Table) -> Result<()> {
     let benchmark = Benchmark::read(&workload.data, Split::Test)?;
-    let config = ContinualConfig::resolve(&benchmark, &workload.checkpoint, &Overrides::default())?;
+    // The peers run SIRUS.
+    let mut overrides = Overrides::default();
+    overrides.set("method", "sirus");
+    let config = ContinualConfig::resolve(&benchmark, &workload.checkpoint, &overrides)?;
     let (free, is_decoder) = (device.memory()?, workload.checkpoint.is_decoder());
     let mut encoder = Encoder::load_as(&workload.checkpoint, &config.encoder, device)?;
     encoder.initialize(&mut Random::seed_from_u64(0))?;

@@ -1,28 +1,32 @@
 //! `relata continual`
 
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use clap::Args;
 use indicatif::{MultiProgress, ProgressBar};
-use relata::data::Benchmark;
+use relata::data::{Benchmark, Split};
 use relata::engine::{Device, DeviceChoice};
-use relata::protocol::{ContinualConfig, Event, Experiment, Observer, Overrides, Run, RunFolder};
-use relata::report::{accuracy_table, profile_table};
+use relata::protocol::{
+    Combination, ContinualConfig, Event, Experiment, Observer, Overrides, Results, Run, RunFolder,
+};
+use relata::report::{Comparison, accuracy_table, profile_table};
 
 use super::model::{ModelArguments, find_checkpoint};
 use super::{describe, progress_bar};
+
+const REPORT: &str = "report.html";
 
 #[derive(Args)]
 pub struct Arguments {
     /// A split folder, such as CFRLFewRel/CFRLdata_10_100_10_5
     data: PathBuf,
-    /// The folder for results.json; seeds that it already holds are not run again
+    /// The folder for results.json and report.html; seeds that it already holds are not run again
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// How to learn [default: sirus]
-    #[arg(long, value_parser = ["sirus"])]
+    /// How to learn [default: relata]
+    #[arg(long, value_parser = ["relata", "sirus", "cpl", "contrastive", "joint"])]
     method: Option<String>,
     /// One run each [default: 100,200,300,400,500,600]
     #[arg(long, visible_alias = "seed", value_delimiter = ',')]
@@ -38,6 +42,9 @@ pub struct Arguments {
     /// Where to compute: auto, cpu, cpu:f32, cuda or cuda:N. A list runs that many seeds at once
     #[arg(long, default_value = "auto", value_delimiter = ',')]
     device: Vec<DeviceChoice>,
+    /// Of a sweep, run only the Ith of every N combinations
+    #[arg(long, value_name = "I/N", value_parser = parse_shard)]
+    shard: Option<(usize, usize)>,
     /// After each seed, print where a step's time went, by op
     #[arg(long)]
     profile: bool,
@@ -54,19 +61,67 @@ impl Arguments {
     }
 }
 
-pub fn run(arguments: &Arguments) -> Result<()> {
-    let overrides = arguments.overrides()?;
-    let benchmark = Benchmark::read(&arguments.data, overrides.get("split")?.unwrap_or_default())?;
-    ContinualConfig::check(&benchmark, &overrides)?;
-    let checkpoint = find_checkpoint(&overrides)?;
-    let config = ContinualConfig::resolve(&benchmark, &checkpoint, &overrides)?;
+fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
+    let numbers = text.split_once('/').and_then(|(own, all)| own.parse().ok().zip(all.parse().ok()));
+    numbers.filter(|(own, all)| (1..=*all).contains(own)).ok_or("expected I/N, with I from 1 to N")
+}
 
-    let mut folder = RunFolder::open(&arguments.out, &config, benchmark.digest())?;
+pub fn run(arguments: &Arguments) -> Result<()> {
+    // Every combination is checked before any runs.
+    let (mut benchmarks, mut jobs) = (Vec::<(Split, Benchmark)>::new(), Vec::new());
+    for combination in Combination::all(&arguments.overrides()?)? {
+        let split = combination.overrides.get("split")?.unwrap_or_default();
+        let place = benchmarks.iter().position(|(known, _)| *known == split).unwrap_or(benchmarks.len());
+        if place == benchmarks.len() {
+            benchmarks.push((split, Benchmark::read(&arguments.data, split)?));
+        }
+        ContinualConfig::check(&benchmarks[place].1, &combination.overrides)?;
+        jobs.push((combination, place));
+    }
+    let (own, shards) = arguments.shard.unwrap_or((1, 1));
+    let (mut files, mut failed) = (Vec::new(), Vec::new());
+    for (index, (Combination { name, overrides }, place)) in
+        jobs.iter().enumerate().skip(own - 1).step_by(shards)
+    {
+        let run = |out: &Path| run_one(arguments, &benchmarks[*place].1, overrides, out);
+        if name.is_empty() {
+            return Ok(io::stdout().write_all(accuracy_table(&run(&arguments.out)?).as_bytes())?);
+        }
+        eprintln!("{} of {}: {name}", index + 1, jobs.len());
+        // One rate that diverges should not cost the rest of the night.
+        match run(&arguments.out.join(name)) {
+            Ok(_) => files.push(arguments.out.join(name).join(Results::FILE)),
+            Err(error) => {
+                eprintln!("{name} failed: {error}");
+                failed.push(&name[..]);
+            }
+        }
+    }
+    let comparison = Comparison::of_files(&files)?;
+    if shards == 1 && !files.is_empty() {
+        comparison.write(&arguments.out.join(REPORT))?;
+    }
+    io::stdout().write_all(comparison.tables().as_bytes())?;
+    if !failed.is_empty() {
+        bail!("these combinations failed, for the reasons above: {}", failed.join("; "));
+    }
+    Ok(())
+}
+
+fn run_one(
+    arguments: &Arguments,
+    benchmark: &Benchmark,
+    overrides: &Overrides,
+    out: &Path,
+) -> Result<Results> {
+    let checkpoint = find_checkpoint(overrides)?;
+    let config = ContinualConfig::resolve(benchmark, &checkpoint, overrides)?;
+    let mut folder = RunFolder::open(out, &config, benchmark.digest())?;
     for seed in config.seeds.iter().filter(|seed| folder.results().config.seeds.contains(seed)) {
         eprintln!("seed {seed}: already finished");
     }
     let bars = MultiProgress::new();
-    Experiment { benchmark: &benchmark, config: &config, checkpoint: &checkpoint }.run(
+    Experiment { benchmark, config: &config, checkpoint: &checkpoint }.run(
         &arguments.device,
         &mut folder,
         |choice, device| {
@@ -75,7 +130,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             Progress { bar, device: device.clone(), profile: arguments.profile, tasks: config.tasks, seed: 0 }
         },
     )?;
-    Ok(io::stdout().write_all(accuracy_table(folder.results()).as_bytes())?)
+    Comparison::of_files(&[out.join(Results::FILE)])?.write(&out.join(REPORT))?;
+    Ok(folder.results().clone())
 }
 
 /// One worker's bar, and the lines that stay above it.

@@ -23,6 +23,9 @@ pub struct Learn {
     /// Descriptions of the relations [default: pid2name.json beside the examples, or their names]
     #[arg(long, value_name = "FILE")]
     relations: Option<PathBuf>,
+    /// How a new store learns [default: relata]
+    #[arg(long, value_parser = ["relata", "sirus"])]
+    method: Option<String>,
     /// Add the examples at once, and leave the encoder as it is
     #[arg(long)]
     no_train: bool,
@@ -73,6 +76,7 @@ impl Learn {
     pub fn run(&self) -> Result<()> {
         let (mut overrides, mut examples) = (self.model.overrides()?, Examples::default());
         overrides.set_some("seed", self.seed);
+        overrides.set_some("method", self.method.as_deref());
         StoreConfig::check(&overrides)?;
         for path in &self.examples {
             if self.relations.is_none() && path != "-" {

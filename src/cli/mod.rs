@@ -8,6 +8,7 @@ mod episodic;
 mod learn;
 mod model;
 mod predict;
+mod report;
 
 use std::io::{self, Write};
 use std::path::Path;
@@ -34,6 +35,8 @@ pub enum Command {
     Forget(learn::Forget),
     /// Learn a benchmark's tasks one after another, and measure accuracy after each
     Continual(continual::Arguments),
+    /// Merge and compare the results of `continual`, on one HTML page
+    Report(report::Arguments),
     /// N-way K-shot classification of unseen relations
     #[command(subcommand)]
     Episodic(episodic::Command),
@@ -59,6 +62,7 @@ impl Command {
             Self::Relations(arguments) => arguments.run(),
             Self::Forget(arguments) => arguments.run(),
             Self::Continual(arguments) => continual::run(&arguments),
+            Self::Report(arguments) => report::run(&arguments),
             Self::Episodic(command) => command.run(),
             Self::Embed(arguments) => embed::run(&arguments),
             Self::Data(arguments) => data::run(&arguments),

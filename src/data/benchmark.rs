@@ -3,6 +3,7 @@
 use std::fmt;
 use std::fs::File;
 use std::io::BufReader;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -248,11 +249,39 @@ fn parse_example(fields: &[String], line: usize, relations: usize) -> Result<Exa
             return Err(format!("the {name} is empty"));
         }
     }
-    // The indices are not used, but they show that no field has slipped into its neighbour's place.
+    // The indices also show that no field has slipped into its neighbour's place.
     for (name, field) in [("head", head_indices), ("tail", tail_indices)] {
         if !is_numbers(field) {
             return Err(format!("expected the {name}'s token indices, found \"{field:.40}\""));
         }
     }
-    Ok(Example { mention: Mention::new(text, head, tail), relation: number - 1, line })
+    let spans = locate(text, head, head_indices).zip(locate(text, tail, tail_indices));
+    let mention = spans.and_then(|(head, tail)| Mention::at(text, head, tail));
+    Ok(Example {
+        mention: mention.unwrap_or_else(|| Mention::new(text, head, tail)),
+        relation: number - 1,
+        line,
+    })
+}
+
+/// The bytes of an entity: of the places where the text has it, the nearest to its first token index.
+fn locate(text: &str, entity: &str, indices: &str) -> Option<Range<usize>> {
+    let first = indices.split_whitespace().next()?.parse().ok()?;
+    let expected: usize = text.split(' ').take(first).map(|token| token.len() + 1).sum();
+    let start =
+        text.match_indices(entity).map(|(start, _)| start).min_by_key(|start| start.abs_diff(expected))?;
+    Some(start..start + entity.len())
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn an_entity_is_where_its_indices_say_or_nearest_to_that() {
+        let locate = |entity, indices| super::locate("his son met his wife", entity, indices);
+        assert_eq!(
+            [locate("his", "0"), locate("his", "3"), locate("his", "4")],
+            [Some(0..3), Some(12..15), Some(12..15)]
+        );
+        assert_eq!([locate("his wife", "99 100"), locate("her", "0")], [Some(12..20), None]);
+    }
 }

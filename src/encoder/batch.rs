@@ -1,6 +1,6 @@
 //! A packed batch: the tokens of all sequences end to end, with no padding between them.
 
-use super::{Model, Sequence};
+use super::{Model, Sequence, VIEWS};
 use crate::Result;
 use crate::engine::{Device, Feed, Tape, Tensor, Var};
 
@@ -41,6 +41,28 @@ impl Batch {
         feed.array("spans", spans.into_iter().flatten());
         feed.array("read", read);
         feed.array("offsets", offsets);
+    }
+
+    /// Asks for the sequences' parts too: every sequence's first, then every second, and so on.
+    pub fn feed_parts(feed: &mut Feed, device: &Device, sequences: &[&Sequence]) {
+        let (mut tokens, mut offsets) = (Vec::new(), vec![0]);
+        for part in 0..VIEWS - 1 {
+            let mut start = 0;
+            for Sequence { ids, parts, .. } in sequences {
+                tokens.extend(parts[part].clone().map(|position| (start + position) as i32));
+                offsets.push(tokens.len() as i32);
+                start += ids.len();
+            }
+        }
+        tokens.resize(device.bucket(tokens.len()), -1);
+        feed.array("part tokens", tokens);
+        feed.array("part offsets", offsets);
+    }
+
+    /// `None` unless they were [asked for](Self::feed_parts).
+    pub fn pool_parts(&self, tape: &Tape, states: &Var) -> Result<Option<Var>> {
+        let pool = |tokens| tape.pool(&tape.gather(states, &tokens, 0)?, &tape.input("part offsets"));
+        tape.optional_input("part tokens").map(pool).transpose()
     }
 
     pub fn fed(tape: &Tape) -> Self {

@@ -4,8 +4,8 @@ use super::batch::Batch;
 use super::bert_config::BertConfig;
 use super::builder::Builder;
 use super::stack::{Axis, Stack};
-use super::{Attention, Model, SOFT_PROMPTS};
-use crate::engine::{Dense, Feed, Heads, Lookup, Norm, Parameter, Tape, Var};
+use super::{Attention, Model, SOFT_PROMPTS, States, inner_layer};
+use crate::engine::{Dense, Feed, Heads, Lookup, Norm, Parameter, Tape};
 use crate::{Error, Result};
 
 pub struct Bert {
@@ -38,14 +38,18 @@ impl Model for Bert {
         );
     }
 
-    fn states(&self, tape: &Tape, batch: &Batch, dropout: f32) -> Result<Var> {
+    fn states(&self, tape: &Tape, batch: &Batch, dropout: f32) -> Result<States> {
         let mut x = tape.norm(
             &tape.embed(&self.table, Lookup::fed(tape))?,
             None,
             &self.embedding_norm,
             [0.0, dropout],
         )?;
+        let mut inner = x.detach();
         for (index, layer) in self.layers.iter().enumerate() {
+            if index == inner_layer(self.layers.len()) {
+                inner = x.detach();
+            }
             let mut mixed =
                 tape.attention(&tape.dense(&x, &layer.qkv, None)?, &batch.spans, self.heads, dropout)?;
             if index + 1 == self.layers.len() {
@@ -65,7 +69,7 @@ impl Model for Bert {
                 [dropout, 0.0],
             )?;
         }
-        Ok(x)
+        Ok(States { last: x, inner })
     }
 }
 

@@ -4,8 +4,8 @@ use super::batch::Batch;
 use super::builder::Builder;
 use super::decoder_config::DecoderConfig;
 use super::stack::{Axis, Stack};
-use super::{Attention, EncoderConfig, Model};
-use crate::engine::{Dense, Device, Feed, Heads, Norm, Parameter, Rotary, Tape, Tensor, Var};
+use super::{Attention, EncoderConfig, Model, States, inner_layer};
+use crate::engine::{Dense, Device, Feed, Heads, Norm, Parameter, Rotary, Tape, Tensor};
 use crate::{Error, Result};
 
 pub struct Decoder {
@@ -32,9 +32,13 @@ impl Model for Decoder {
         feed.size("gradient tokens", gradient_tokens);
     }
 
-    fn states(&self, tape: &Tape, batch: &Batch, _dropout: f32) -> Result<Var> {
+    fn states(&self, tape: &Tape, batch: &Batch, _dropout: f32) -> Result<States> {
         let mut x = tape.gather(&self.table.var, &tape.input("ids"), tape.size("gradient tokens"))?;
+        let mut inner = x.detach();
         for (index, layer) in self.layers.iter().enumerate() {
+            if index == inner_layer(self.layers.len()) {
+                inner = x.detach();
+            }
             let qkv =
                 tape.dense(&tape.rms_norm(&x, &layer.attention_norm, self.epsilon)?, &layer.qkv, None)?;
             let mut mixed =
@@ -47,7 +51,7 @@ impl Model for Decoder {
                 tape.dense(&tape.rms_norm(&x, &layer.mlp_norm, self.epsilon)?, &layer.gate_up, None)?;
             x = tape.dense(&tape.swiglu(&gate_up)?, &layer.down, Some(&x))?;
         }
-        tape.rms_norm(&x, &self.final_norm, self.epsilon)
+        Ok(States { last: tape.rms_norm(&x, &self.final_norm, self.epsilon)?, inner })
     }
 
     /// A 7B model keeps 4.5 MB for each token of a training batch. Beyond this many, a pass of their own

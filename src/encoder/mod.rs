@@ -59,11 +59,16 @@ pub const DEFAULT_MODEL: &str = "google-bert/bert-base-uncased";
 /// How many learned embeddings, beyond its vocabulary, BERT has for templates to use.
 pub const SOFT_PROMPTS: usize = 64;
 
+/// How many vectors [`Encoder::encode_views`] gives for a sequence.
+pub const VIEWS: usize = 4;
+
 /// Tokens ready for an [`Encoder`], and which of their states make the vector.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sequence {
     ids: Vec<u32>,
     pooled: Range<usize>,
+    /// What lies between the entities, the head and the tail. In a plain text, each is all of it.
+    parts: [Range<usize>; VIEWS - 1],
     cut: bool,
 }
 
@@ -76,6 +81,11 @@ impl Sequence {
     /// The positions whose states are averaged.
     pub fn pooled(&self) -> Range<usize> {
         self.pooled.clone()
+    }
+
+    /// The positions of the words between a mention's entities, of its head and of its tail.
+    pub fn parts(&self) -> &[Range<usize>; VIEWS - 1] {
+        &self.parts
     }
 
     /// Whether the text lost a part in order to fit.
@@ -93,8 +103,7 @@ trait Model {
     /// Feeds each token's id and position, or `None` for a filler.
     fn feed_tokens(&self, feed: &mut Feed, tokens: &[Option<[usize; 2]>], gradient_tokens: usize);
 
-    /// The last states of the tokens that the batch reads.
-    fn states(&self, tape: &Tape, batch: &Batch, dropout: f32) -> Result<Var>;
+    fn states(&self, tape: &Tape, batch: &Batch, dropout: f32) -> Result<States>;
 
     /// How many tokens without a gradient may ride in a training batch.
     fn most_riders(&self) -> usize {
@@ -103,8 +112,22 @@ trait Model {
 
     fn vectors(&self, tape: &Tape, dropout: f32) -> Result<Var> {
         let batch = Batch::fed(tape);
-        tape.pool(&self.states(tape, &batch, dropout)?, &batch.offsets)
+        let States { last, inner } = self.states(tape, &batch, dropout)?;
+        let vectors = tape.pool(&last, &batch.offsets)?;
+        batch.pool_parts(tape, &inner)?.map_or(Ok(vectors.clone()), |parts| tape.append(&vectors, &parts))
     }
+}
+
+struct States {
+    /// Of the tokens that the batch reads.
+    last: Var,
+    /// Of every token, on entering the [inner layer](inner_layer).
+    inner: Var,
+}
+
+/// Two thirds of the way up, a word's state still says what the word is. Above that it turns to the task.
+fn inner_layer(layers: usize) -> usize {
+    2 * layers / 3
 }
 
 /// Up to this many tokens, launching kernels takes a GPU longer than running them.
@@ -140,7 +163,8 @@ impl Encoder {
             Architecture::Bert(shape) => Rc::new(bert::Bert::load(shape, &mut builder)?),
             Architecture::Decoder(shape) => Rc::new(decoder::Decoder::load(shape, &mut builder)?),
         };
-        let few_vectors = Tensor::zeros(device, DType::F32, FEW_TOKENS, checkpoint.architecture.width())?;
+        let few_vectors =
+            Tensor::zeros(device, DType::F32, VIEWS * FEW_TOKENS, checkpoint.architecture.width())?;
         let (shared, output) = (model.clone(), few_vectors.clone());
         let step: Step = Box::new(move |tape| {
             let vectors = shared.vectors(tape, 0.0)?.value;
@@ -220,9 +244,23 @@ impl Encoder {
 
     /// One f32 row a sequence, in order, without dropout or gradient.
     pub fn encode(&self, sequences: &[&Sequence]) -> Result<Tensor> {
-        let vectors = Tensor::scratch(&self.device, DType::F32, sequences.len(), self.width())?;
+        Ok(self.encode_first_views(sequences, 1)?.remove(0))
+    }
+
+    /// From one pass, what [`encode`](Self::encode) gives and then the mean of each of the sequences'
+    /// [parts](Sequence::parts), two thirds of the way up the model.
+    pub fn encode_views(&self, sequences: &[&Sequence]) -> Result<Vec<Tensor>> {
+        self.encode_first_views(sequences, VIEWS)
+    }
+
+    pub(crate) fn encode_first_views(&self, sequences: &[&Sequence], views: usize) -> Result<Vec<Tensor>> {
+        let empty = |_| Tensor::scratch(&self.device, DType::F32, sequences.len(), self.width());
+        let vectors: Vec<_> = (0..views).map(empty).collect::<Result<_>>()?;
         for rows in self.batches(sequences) {
-            vectors.slice(rows.clone()).copy_from(&self.encode_batch(&sequences[rows])?)?;
+            let (all, count) = (self.encode_batch(&sequences[rows.clone()], views > 1)?, rows.len());
+            for (view, vectors) in vectors.iter().enumerate() {
+                vectors.slice(rows.clone()).copy_from(&all.slice(view * count..(view + 1) * count))?;
+            }
         }
         Ok(vectors)
     }
@@ -242,14 +280,18 @@ impl Encoder {
         })
     }
 
-    fn encode_batch(&self, sequences: &[&Sequence]) -> Result<Tensor> {
+    /// The result may have spare rows at its end.
+    fn encode_batch(&self, sequences: &[&Sequence], with_parts: bool) -> Result<Tensor> {
         let mut feed = Feed::new();
         self.feed(&mut feed, sequences, 0)?;
+        if with_parts {
+            Batch::feed_parts(&mut feed, &self.device, sequences);
+        }
         if count_tokens(sequences) > FEW_TOKENS {
             return Ok(self.forward(&Tape::inference(&self.device, &feed)?, 0.0)?.value);
         }
         self.few.borrow_mut().run(&feed)?;
-        Ok(self.few_vectors.slice(0..sequences.len()))
+        Ok(self.few_vectors.clone())
     }
 
     /// Packs sequences into a feed for [`forward`](Self::forward). Only the first `learning` get a gradient.
@@ -286,6 +328,6 @@ impl Encoder {
     /// on a training tape.
     pub fn states(&self, tape: &Tape, dropout: f32) -> Result<(Var, Tensor)> {
         let batch = Batch::fed(tape);
-        Ok((self.model.states(tape, &batch, dropout)?, batch.offsets))
+        Ok((self.model.states(tape, &batch, dropout)?.last, batch.offsets))
     }
 }

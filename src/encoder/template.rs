@@ -1,5 +1,7 @@
 //! How a mention and a description are put to a model.
 
+use std::ops::Range;
+
 use tokenizers::Offsets;
 
 use super::window::{Window, within_reach};
@@ -80,12 +82,49 @@ impl Template {
             ))
         };
         let budget = max_tokens.checked_sub(fixed).filter(|&budget| budget > 0).ok_or_else(too_long)?;
-        match mention.spans() {
+        let entities = match mention.spans() {
             Some(spans) => {
-                sentence = Window::new(sentence, &offsets, spans).cut(budget).ok_or_else(too_long)?.ids
+                let window = Window::new(sentence, &offsets, spans).cut(budget).ok_or_else(too_long)?;
+                sentence = window.ids;
+                Some(window.entities)
             }
-            None => sentence.truncate(budget),
+            None => {
+                sentence.truncate(budget);
+                None
+            }
+        };
+        let mut sequence = self.tokenizer.frame(
+            &[&sentence, prompt].concat(),
+            self.pooling,
+            sentence.len() < offsets.len(),
+        )?;
+        // An entity of characters that the tokenizer drops has no token.
+        if let Some(entities) = entities.filter(|entities| entities.iter().all(|entity| !entity.is_empty())) {
+            let opening = self.tokenizer.opening_length();
+            sequence.parts = parts(entities).map(|part| opening + part.start..opening + part.end);
         }
-        self.tokenizer.frame(&[&sentence, prompt].concat(), self.pooling, sentence.len() < offsets.len())
+        Ok(sequence)
+    }
+}
+
+/// What lies between two entities, the head and the tail. Where nothing does, the tokens at which they meet stand in.
+fn parts([head, tail]: [Range<usize>; 2]) -> [Range<usize>; 3] {
+    let (left, right) = (head.end.min(tail.end), head.start.max(tail.start));
+    [if left < right { left..right } else { left.min(right + 1) - 1..right + 1 }, head, tail]
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_part_between_the_entities_is_never_empty() {
+        for (head, tail, between) in [
+            (0..2, 5..6, 2..5),
+            (5..6, 0..2, 2..5),
+            (0..2, 2..4, 1..3),
+            (0..5, 2..3, 2..3),
+            (0..1, 0..1, 0..1),
+        ] {
+            assert_eq!(super::parts([head.clone(), tail.clone()]), [between, head, tail]);
+        }
     }
 }

@@ -112,7 +112,8 @@ impl Tokenizer {
             Pooling::Cls => 0..1,
             Pooling::Last => last..ids.len(),
         };
-        Ok(Sequence { ids, pooled, cut })
+        let parts = std::array::from_fn(|_| self.frame[0].len().min(last)..ids.len());
+        Ok(Sequence { ids, pooled, parts, cut })
     }
 
     pub(super) fn words(&self, text: &str) -> Result<Vec<u32>> {

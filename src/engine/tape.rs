@@ -139,7 +139,8 @@ impl Tape {
         self.addends.take().iter().try_for_each(|(sum, addend)| add_into(sum, addend))
     }
 
-    pub(super) fn optional_input(&self, name: &str) -> Option<Tensor> {
+    /// The same as [`input`](Self::input), or `None` if there is no such array.
+    pub fn optional_input(&self, name: &str) -> Option<Tensor> {
         let (_, range) = self.layout.arrays.iter().find(|(known, _)| *known == name)?;
         Some(self.inputs.slice(range.clone()))
     }

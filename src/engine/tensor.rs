@@ -72,6 +72,18 @@ impl Tensor {
         Self::pooled(device, &device.eager_pool, dtype, rows, cols)
     }
 
+    /// The rows of one tensor or more, one after another.
+    pub(crate) fn concat(parts: &[&Self]) -> Result<Self> {
+        let rows = parts.iter().map(|part| part.rows()).sum();
+        let (whole, mut start) =
+            (Self::scratch(parts[0].device(), parts[0].dtype(), rows, parts[0].cols())?, 0);
+        for part in parts {
+            whole.slice(start..start + part.rows()).copy_from(part)?;
+            start += part.rows();
+        }
+        Ok(whole)
+    }
+
     pub(super) fn pooled(
         device: &Device,
         pool: &Rc<Pool>,

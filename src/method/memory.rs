@@ -1,14 +1,6 @@
 //! Choosing what to remember.
 
-/// The mean of vectors that lie end to end.
-pub fn mean(vectors: &[f32], width: usize) -> Vec<f32> {
-    let count = (vectors.len() / width) as f32;
-    let mut mean = vec![0.0; width];
-    for vector in vectors.chunks(width) {
-        mean.iter_mut().zip(vector).for_each(|(mean, value)| *mean += value / count);
-    }
-    mean
-}
+use super::vectors::mean;
 
 /// The indices of the `count` vectors nearest to the mean of all, nearest first.
 pub fn most_typical(vectors: &[f32], width: usize, count: usize) -> Vec<usize> {

@@ -3,7 +3,10 @@
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 
-use super::{Prediction, Random, SirusConfig, SirusLoss, Trainer, classifier, memory};
+use super::{
+    Clustering, Prediction, Random, Rehearsal, Score, SirusConfig, SirusLoss, Trainer, classifier, memory,
+    vectors,
+};
 use crate::encoder::{Encoder, Sequence};
 use crate::engine::{Adam, Initial, Parameter, Parameters, Tensor};
 use crate::{Error, Result};
@@ -15,6 +18,15 @@ pub struct Lesson {
     pub description: Sequence,
     /// At least one mention of it.
     pub examples: Vec<Sequence>,
+}
+
+impl Lesson {
+    pub(super) fn check_task(task: &[&Self]) -> Result<()> {
+        if task.is_empty() || task.iter().any(|lesson| lesson.examples.is_empty()) {
+            return Err(Error::Input("a task needs a relation, and each relation an example".into()));
+        }
+        Ok(())
+    }
 }
 
 /// A learner: an encoder in training, and what it remembers of each relation.
@@ -51,48 +63,79 @@ impl<'a> Sirus<'a> {
 
     /// How many steps [`learn`](Self::learn) would take on this task.
     pub fn steps_for(&self, task: &[&Lesson]) -> usize {
-        let examples: usize =
-            self.memory.iter().chain(task.iter().copied()).map(|lesson| lesson.examples.len()).sum();
-        self.config.epochs * examples.div_ceil(self.config.batch_size)
+        let count = |lessons: &[&Lesson], most: usize| -> usize {
+            lessons.iter().map(|lesson| lesson.examples.len().min(most)).sum()
+        };
+        let (old, new) =
+            (count(&self.memory.iter().collect::<Vec<_>>(), usize::MAX), count(task, usize::MAX));
+        let steps = |examples| self.config.steps_for(examples);
+        match self.config.variant.rehearsal {
+            Rehearsal::Mixed => steps(old + new),
+            Rehearsal::After if old > 0 => steps(new) + steps(old + count(task, self.config.memory_size)),
+            Rehearsal::After | Rehearsal::None => steps(new),
+        }
     }
 
     /// Learns new relations while rehearsing the old. Calls `on_step` with the steps taken, and returns the mean loss.
-    pub fn learn(&mut self, task: &[&Lesson], on_step: impl FnMut(usize)) -> Result<f32> {
-        if task.is_empty() || task.iter().any(|lesson| lesson.examples.is_empty()) {
-            return Err(Error::Input("a task needs a relation, and each relation an example".into()));
-        }
-        let loss = self.train(task, on_step)?;
+    pub fn learn(&mut self, task: &[&Lesson], mut on_step: impl FnMut(usize)) -> Result<f32> {
+        Lesson::check_task(task)?;
+        let (rehearsal, old) = (self.config.variant.rehearsal, self.memory.clone());
+        let rehearsed = old.iter().filter(|_| rehearsal == Rehearsal::Mixed);
+        let (mut taken, all) = (0, self.steps_for(task));
+        let loss = self.train(&rehearsed.chain(task.iter().copied()).collect::<Vec<_>>(), |step| {
+            taken = step;
+            on_step(step);
+        })?;
         self.remember(task)?;
-        Ok(loss)
+        if taken == all {
+            return Ok(loss);
+        }
+        let memory = self.memory.clone();
+        let later_loss = self.train(&memory.iter().collect::<Vec<_>>(), |step| on_step(taken + step))?;
+        Ok((loss * taken as f32 + later_loss * (all - taken) as f32) / all as f32)
     }
 
     /// The best of the learned relations for each sentence.
     pub fn predict(&self, sentences: &[&Sequence]) -> Result<Vec<Prediction>> {
-        if self.memory.is_empty() {
-            return Err(Error::Input("no relation has been learned yet".into()));
-        }
-        if sentences.is_empty() {
-            return Ok(Vec::new());
-        }
-        let (width, known): (_, Vec<_>) = (self.encoder.width(), self.memory.iter().collect());
-        let prototypes: Vec<_> =
-            self.example_vectors(&known)?.iter().flat_map(|vectors| memory::mean(vectors, width)).collect();
-        let prototypes = Tensor::from_f32(self.encoder.device(), known.len(), width, &prototypes)?;
-        let descriptions =
-            self.encoder.encode(&known.iter().map(|lesson| &lesson.description).collect::<Vec<_>>())?;
-        classifier::nearest(self.encoder.encode(sentences)?, [prototypes, descriptions])
+        self.classify(&self.encoder.encode(sentences)?)
     }
 
-    /// [`learn`](Self::learn), without remembering the task.
-    pub(crate) fn train(&mut self, task: &[&Lesson], mut on_step: impl FnMut(usize)) -> Result<f32> {
-        let Self { encoder, config, adam, cmi_matrix, random, memory } = self;
-        let lessons = || memory.iter().chain(task.iter().copied());
-        let descriptions: Vec<_> = lessons().map(|lesson| &lesson.description).collect();
-        let examples: Vec<_> = lessons()
+    /// The same, from their vectors.
+    pub(crate) fn classify(&self, queries: &Tensor) -> Result<Vec<Prediction>> {
+        classifier::require_relations(self.memory.len())?;
+        if queries.rows() == 0 {
+            return Ok(Vec::new());
+        }
+        let (device, width) = (self.encoder.device(), self.encoder.width());
+        let prototypes = Tensor::from_f32(device, self.memory.len(), width, &self.prototypes()?)?;
+        if self.config.variant.score == Score::Distance {
+            return classifier::closest(queries, &prototypes);
+        }
+        let descriptions: Vec<_> = self.memory.iter().map(|lesson| &lesson.description).collect();
+        classifier::nearest(queries, [prototypes, self.encoder.encode(&descriptions)?])
+    }
+
+    /// The mean of each relation's memory, end to end.
+    pub(crate) fn prototypes(&self) -> Result<Vec<f32>> {
+        let each = self.example_vectors(&self.memory.iter().collect::<Vec<_>>())?;
+        Ok(each.iter().flat_map(|examples| vectors::mean(examples, self.encoder.width())).collect())
+    }
+
+    /// Trains on these lessons alone, and remembers nothing of them.
+    pub(crate) fn train(&mut self, lessons: &[&Lesson], mut on_step: impl FnMut(usize)) -> Result<f32> {
+        let Self { encoder, config, adam, cmi_matrix, random, .. } = self;
+        if config.epochs == 0 {
+            return Ok(0.0);
+        }
+        let descriptions: Vec<_> = lessons.iter().map(|lesson| &lesson.description).collect();
+        let examples: Vec<_> = lessons
+            .iter()
             .zip(0..)
             .flat_map(|(lesson, relation)| lesson.examples.iter().map(move |example| (example, relation)))
             .collect();
-        let bank = encoder.encode(&examples.iter().map(|(example, _)| *example).collect::<Vec<_>>())?;
+        let mut banked: Vec<_> = examples.iter().map(|(example, _)| *example).collect();
+        banked.extend(descriptions.iter().filter(|_| config.variant.clustering != Clustering::Agglomerative));
+        let bank = encoder.encode(&banked)?;
 
         let (mut order, mut batches): (Vec<_>, Vec<_>) = ((0..examples.len()).collect(), Vec::new());
         for _ in 0..config.epochs {

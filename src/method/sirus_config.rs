@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Variant;
 use crate::data::Family;
 use crate::encoder::{Encoder, EncoderConfig, Template};
 use crate::{Error, Result};
@@ -45,6 +46,9 @@ pub struct SirusConfig {
     pub description_margin: f64,
     /// By how much it should be nearer that centroid than any other.
     pub cluster_margin: f64,
+    /// Departures from the paper.
+    #[serde(flatten)]
+    pub variant: Variant,
 }
 
 impl Default for SirusConfig {
@@ -68,6 +72,7 @@ impl Default for SirusConfig {
             triplet_weight: 0.25,
             description_margin: 1.0,
             cluster_margin: 1.0,
+            variant: Variant::default(),
         }
     }
 }
@@ -87,6 +92,20 @@ impl SirusConfig {
         }
     }
 
+    /// The same with only the plain supervised contrastive loss, which needs no description.
+    pub fn contrastive(self) -> Self {
+        Self { alpha: 0.0, cmi_weight: 0.0, triplet_weight: 0.0, ..self }
+    }
+
+    /// The steps of training on so many examples.
+    pub(crate) fn steps_for(&self, examples: usize) -> usize {
+        self.epochs * examples.div_ceil(self.batch_size)
+    }
+
+    pub(super) fn uses_descriptions(&self) -> bool {
+        self.alpha > 0.0 || self.cmi_weight > 0.0 || self.triplet_weight > 0.0
+    }
+
     /// The template that these settings describe.
     pub fn template(&self, encoder: &Encoder) -> Result<Template> {
         Template::new(encoder, self.prompt_length, self.max_tokens)
@@ -95,6 +114,7 @@ impl SirusConfig {
     /// Names the first value that is out of range.
     pub fn validate(&self) -> Result<()> {
         let require = Error::require;
+        self.variant.validate()?;
         require("at most 10000", |x| x <= 1e4, &[("epochs", self.epochs as f64)])?;
         Error::require_probability("dropout", self.dropout)?;
         require("from 0 to 1", |x| (0.0..=1.0).contains(&x), &[("alpha", self.alpha)])?;

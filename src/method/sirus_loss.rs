@@ -2,7 +2,8 @@
 
 use rand::seq::index;
 
-use super::{Objective, Random, SirusConfig};
+use super::clustering::cluster_on_host;
+use super::{Clustering, Objective, Random, SirusConfig};
 use crate::Result;
 use crate::encoder::{Encoder, Sequence};
 use crate::engine::{Contrast, Feed, Parameter, Tape, Tensor, Var};
@@ -17,7 +18,8 @@ pub struct SirusLoss<'a> {
     pub descriptions: &'a [&'a Sequence],
     /// The task's examples and the memory, each with the index of its description.
     pub examples: &'a [(&'a Sequence, usize)],
-    /// The latest vector of each example, without gradient. Each step overwrites its batch's rows.
+    /// The latest vector of each example, without gradient. Each step overwrites its batch's rows. For clustering on
+    /// the host, those of the descriptions follow.
     pub bank: &'a Tensor,
     /// W of the CMI loss, if it is learned.
     pub cmi_matrix: Option<&'a Parameter>,
@@ -38,11 +40,6 @@ impl Objective for SirusLoss<'_> {
         let mut labels = vec![0; counts.len()];
         order().zip(0..).for_each(|(relation, label)| labels[relation] = label);
 
-        let sentences = batch.iter().map(|&example| self.examples[example].0);
-        let sequences: Vec<_> =
-            sentences.chain(order().map(|relation| self.descriptions[relation])).collect();
-        self.encoder.feed(feed, &sequences, batch.len() + present.len())?;
-
         let drawn =
             index::sample(random, self.examples.len(), self.config.bank_sample.min(self.examples.len()))
                 .into_vec();
@@ -52,35 +49,42 @@ impl Objective for SirusLoss<'_> {
             feed.array(rows_name, examples.iter().map(|&example| example as i32));
             feed.array(labels_name, examples.iter().map(|&example| labels[self.examples[example].1]));
         }
+        let mut sequences: Vec<_> = batch.iter().map(|&example| self.examples[example].0).collect();
+        if !self.config.uses_descriptions() {
+            return self.encoder.feed(feed, &sequences, batch.len());
+        }
+        sequences.extend(order().map(|relation| self.descriptions[relation]));
         feed.array("description labels", 0..counts.len() as i32);
         feed.array("description counts", order().map(|relation| counts[relation]));
-        Ok(())
+        if self.config.variant.clustering != Clustering::Agglomerative {
+            // The vectors are a step old, since the host cannot wait in the middle of a graph.
+            let values = self.bank.slice(self.examples.len()..self.bank.rows()).to_f32()?;
+            let clusters =
+                cluster_on_host(&values.chunks(self.bank.cols()).collect::<Vec<_>>(), self.config)?;
+            feed.array("clusters", order().map(|relation| clusters[relation] as i32));
+            feed.array("description rows", order().map(|relation| (self.examples.len() + relation) as i32));
+        }
+        self.encoder.feed(feed, &sequences, batch.len() + present.len())
     }
 
     fn terms(&self, tape: &Tape) -> Result<Vec<(f32, Var)>> {
         let (config, labels) = (self.config, tape.input("labels"));
         let vectors = self.encoder.forward(tape, config.dropout as f32)?;
+        if !config.uses_descriptions() {
+            return self.against_bank(tape, &vectors, None);
+        }
         let z = tape.slice(&vectors, 0..labels.rows())?;
         let d = tape.slice(&vectors, labels.rows()..vectors.value.rows())?;
 
         let similarity = tape.cosine(&d.detach(), &d.detach())?.value;
-        let clusters = tape.cluster(&similarity, config.cluster_threshold as f32)?;
-        let weights = tape.cluster_weights(&similarity, &clusters, config.alpha as f32)?;
-        let contrast = |column_labels, column_counts, temperature: f64| Contrast {
-            row_labels: labels.clone(),
-            column_labels,
-            column_counts,
-            class_weights: Some(weights.clone()),
-            temperature: temperature as f32,
+        let clusters = match tape.optional_input("clusters") {
+            Some(clusters) => {
+                self.bank.scatter(&tape.input("description rows"), &d.value).map(|()| clusters)?
+            }
+            None => tape.cluster(&similarity, config.cluster_threshold as f32)?,
         };
-
-        // Eq. 3: sentences against the bank.
-        let drawn = tape.gather(&Var::constant(self.bank.clone()), &tape.input("drawn"), 0)?;
-        let wsc = tape.info_nce(
-            &tape.cosine(&z, &drawn)?,
-            contrast(tape.input("drawn labels"), None, config.wsc_temperature),
-        )?;
-        self.bank.scatter(&tape.input("batch"), &z.value)?;
+        let weights = tape.cluster_weights(&similarity, &clusters, config.alpha as f32)?;
+        let mut terms = self.against_bank(tape, &z, Some(weights.clone()))?;
 
         // Eq. 6: sentences against descriptions, each a negative once for every example of it in the batch.
         let to_descriptions = tape.cosine(&z, &d)?;
@@ -88,21 +92,47 @@ impl Objective for SirusLoss<'_> {
             Some(matrix) => tape.cosine(&tape.linear(&z, matrix, None)?, &d)?,
             None => to_descriptions.clone(),
         };
-        let counts = Some(tape.input("description counts"));
-        let cmi = tape.info_nce(
-            &cmi_scores,
-            contrast(tape.input("description labels"), counts, config.cmi_temperature),
-        )?;
+        let contrast = Contrast {
+            row_labels: labels.clone(),
+            column_labels: tape.input("description labels"),
+            column_counts: Some(tape.input("description counts")),
+            class_weights: Some(weights),
+            temperature: config.cmi_temperature as f32,
+        };
+        terms.push((config.cmi_weight as f32, tape.info_nce(&cmi_scores, contrast)?));
 
         // Eq. 7: the description above its cluster's centroid, and that above the nearest other.
         let to_centroids = tape.cosine(&z, &Var::constant(tape.cluster_means(&d.value, &clusters)?))?;
         let margins = [config.description_margin as f32, config.cluster_margin as f32];
         let triplet = tape.triplet_margin(&to_descriptions, &to_centroids, &labels, &clusters, margins)?;
+        terms.push((config.triplet_weight as f32, triplet));
+        Ok(terms)
+    }
+}
 
-        Ok(vec![
-            (config.wsc_weight as f32, wsc),
-            (config.cmi_weight as f32, cmi),
-            (config.triplet_weight as f32, triplet),
-        ])
+impl SirusLoss<'_> {
+    /// Eq. 3, and CPL's loss if it has a weight.
+    fn against_bank(&self, tape: &Tape, z: &Var, class_weights: Option<Tensor>) -> Result<Vec<(f32, Var)>> {
+        let (config, variant) = (self.config, &self.config.variant);
+        let contrast = Contrast {
+            row_labels: tape.input("labels"),
+            column_labels: tape.input("drawn labels"),
+            column_counts: None,
+            class_weights,
+            temperature: config.wsc_temperature as f32,
+        };
+        let drawn = tape.gather(&Var::constant(self.bank.clone()), &tape.input("drawn"), 0)?;
+        let cosines = tape.cosine(z, &drawn)?;
+        let mut terms = vec![(config.wsc_weight as f32, tape.info_nce(&cosines, contrast.clone())?)];
+        if variant.mcl_weight > 0.0 {
+            let scores = tape.margin(
+                &cosines,
+                &contrast.row_labels,
+                &contrast.column_labels,
+                variant.mcl_margin as f32,
+            )?;
+            terms.push((variant.mcl_weight as f32, tape.info_nce(&scores, contrast)?));
+        }
+        self.bank.scatter(&tape.input("batch"), &z.value).map(|()| terms)
     }
 }

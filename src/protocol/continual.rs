@@ -1,14 +1,17 @@
 //! The continual protocol: learn a task, test on everything seen, and go on to the next.
 
+use std::collections::BTreeMap;
 use std::time::Instant;
 
+use rand::SeedableRng;
 use rayon::prelude::*;
 
-use super::{ContinualConfig, Run, task_order};
-use crate::data::{Benchmark, Examples};
-use crate::encoder::{Encoder, Sequence, Template};
-use crate::engine::Snapshot;
-use crate::method::{Lesson, Sirus};
+use super::learner::{Learner, Task};
+use super::{ContinualConfig, Method, Run, task_order};
+use crate::data::{Benchmark, Examples, Mention};
+use crate::encoder::{Encoder, Sequence};
+use crate::engine::{Snapshot, Tensor};
+use crate::method::{Lesson, Random, similar_groups};
 use crate::{Error, Result};
 
 /// How far a run has come. Tasks are counted from 1, in the order learned.
@@ -41,8 +44,10 @@ pub struct Continual {
     encoder: Encoder,
     pretrained: Snapshot,
     tasks: Vec<Vec<usize>>,
-    /// By relation, as is `held_out`.
+    /// By relation, as are the next two.
     lessons: Vec<Lesson>,
+    /// Empty unless the method trains on them.
+    mirrors: Vec<Lesson>,
     held_out: Vec<Vec<Sequence>>,
 }
 
@@ -51,14 +56,28 @@ impl Continual {
     pub fn new(benchmark: &Benchmark, config: &ContinualConfig, encoder: Encoder) -> Result<Self> {
         config.validate(benchmark)?;
         let (template, relations) = (config.sirus.template(&encoder)?, &benchmark.relations);
-        let lessons = relations
-            .iter()
-            .zip(tokenize(&template, &benchmark.train, relations.len())?)
-            .map(|(relation, examples)| {
+        let sequence = |mention: &Mention| {
+            // The papers cut a long sentence at its end. So does relata, where the entities leave no room to cut around.
+            let by_name = || template.mention(&Mention::new(mention.text(), mention.head(), mention.tail()));
+            if config.method == Method::Relata {
+                template.mention(mention).or_else(|_| by_name())
+            } else {
+                by_name()
+            }
+        };
+        let lessons = |sequence: &(dyn Fn(&Mention) -> Result<Sequence> + Sync)| {
+            let each = relations.iter().zip(tokenize(&benchmark.train, relations.len(), sequence)?);
+            each.map(|(relation, examples)| {
                 Ok(Lesson { description: template.description(&relation.description)?, examples })
             })
-            .collect::<Result<_>>()?;
-        let held_out = tokenize(&template, &benchmark.held_out, relations.len())?;
+            .collect::<Result<Vec<_>>>()
+        };
+        let mirrors = match config.method == Method::Relata && config.relata.mirrors {
+            true => lessons(&|mention| sequence(&mention.reversed()))?,
+            false => Vec::new(),
+        };
+        let lessons = lessons(&sequence)?;
+        let held_out = tokenize(&benchmark.held_out, relations.len(), &sequence)?;
         let pretrained = Snapshot::take(&[encoder.parameters()])?;
         Ok(Self {
             config: config.clone(),
@@ -66,6 +85,7 @@ impl Continual {
             pretrained,
             tasks: benchmark.tasks.clone(),
             lessons,
+            mirrors,
             held_out,
         })
     }
@@ -80,55 +100,95 @@ impl Continual {
         let order = task_order(seed, self.tasks.len())[..self.config.tasks].to_vec();
         let mut run =
             Run { seed, order: order.clone(), device: self.encoder.device().to_string(), ..Run::default() };
-        self.pretrained.restore()?;
-        let mut learner = Sirus::new(&mut self.encoder, self.config.sirus.clone(), seed)?;
-        // Each held-out sentence seen so far, with the learner's number for its relation and its task's place in the order.
-        let (mut sentences, mut answers, mut known) = (Vec::new(), Vec::new(), 0);
+        let tasks: Vec<_> = order.iter().map(|&task| self.tasks[task].clone()).collect();
+        if !self.config.joint {
+            return self.live(&tasks, 0, &mut run, &mut observe).map(|()| run);
+        }
+        for last in 0..tasks.len() {
+            self.live(&tasks[..=last], last, &mut run, &mut observe)?;
+        }
+        Ok(run)
+    }
 
-        for (place, relations) in order.iter().map(|&task| &self.tasks[task]).enumerate() {
-            let (started, task) = (Instant::now(), place + 1);
-            let lessons: Vec<_> = relations.iter().map(|&relation| &self.lessons[relation]).collect();
-            let steps = learner.steps_for(&lessons);
-            observe(Event::Learning { task, steps });
-            run.loss.push(learner.learn(&lessons, |step| observe(Event::Step(step)))?);
+    /// One learner's life, from the pretrained weights. It takes the tasks up to `first` as one, and the rest in turn.
+    fn live(
+        &mut self,
+        tasks: &[Vec<usize>],
+        first: usize,
+        run: &mut Run,
+        observe: &mut impl FnMut(Event),
+    ) -> Result<()> {
+        let mut random = Random::seed_from_u64(run.seed);
+        self.pretrained.restore()?;
+        self.encoder.initialize(&mut random)?;
+        let mut learner = Learner::new(&self.encoder, &self.config, random)?;
+        // The learner numbers relations in this order.
+        let relations = tasks.concat();
+        // The views of each task's held-out sentences, which hold for as long as the encoder stays as it is.
+        let (mut encoded, mut known): (Vec<Vec<Tensor>>, _) = (Vec::new(), 0);
+
+        for last in first..tasks.len() {
+            let (started, seen) = (Instant::now(), &tasks[..=last]);
+            let new = &relations[known..seen.iter().map(Vec::len).sum()];
+            let [lessons, mirrors] = [&self.lessons, &self.mirrors]
+                .map(|all| new.iter().filter_map(|&relation| all.get(relation)).collect());
+            let task = Task { lessons, mirrors };
+            let steps = learner.steps_for(&task);
+            observe(Event::Learning { task: seen.len(), steps });
+            run.loss.push(learner.learn(&task, |step| observe(Event::Step(step)))?);
+            known += new.len();
             run.steps += steps;
             run.train_seconds += started.elapsed().as_secs_f64();
 
             let started = Instant::now();
             observe(Event::Evaluating);
-            for &relation in relations {
-                sentences.extend(&self.held_out[relation]);
-                answers.resize(sentences.len(), (known, place));
-                known += 1;
+            if steps > 0 {
+                encoded.clear();
             }
-            let mut tallies = vec![(0, 0); task];
-            for (prediction, &(relation, place)) in learner.predict(&sentences)?.iter().zip(&answers) {
-                tallies[place].0 += usize::from(prediction.relation == relation);
-                tallies[place].1 += 1;
+            for task in &seen[encoded.len()..] {
+                let sentences: Vec<_> = task.iter().flat_map(|&relation| &self.held_out[relation]).collect();
+                encoded.push(self.encoder.encode_first_views(&sentences, self.config.method.views())?);
             }
-            let accuracy = record(&mut run, &tallies);
+            let mut answers =
+                learner.classify(&encoded)?.into_iter().map(|answer| relations[answer.relation]);
+            let pairs = |task: &Vec<usize>| {
+                let labels =
+                    task.iter().flat_map(|&relation| self.held_out[relation].iter().map(move |_| relation));
+                labels.zip(answers.by_ref()).collect()
+            };
+            let accuracy = record(run, &seen.iter().map(pairs).collect::<Vec<_>>());
             run.eval_seconds += started.elapsed().as_secs_f64();
-            observe(Event::Evaluated { task, accuracy });
+            observe(Event::Evaluated { task: seen.len(), accuracy });
         }
-        Ok(run)
+        let prototypes = learner.prototypes()?;
+        run.similar = similar_groups(&prototypes.chunks(self.encoder.width()).collect::<Vec<_>>());
+        run.similar.iter_mut().flatten().for_each(|member| *member = relations[*member]);
+        Ok(())
     }
 }
 
-/// Adds an evaluation, given as (correct, all) for each task so far, and returns the pooled accuracy.
-fn record(run: &mut Run, tallies: &[(usize, usize)]) -> f64 {
-    let percent = |(correct, all): (usize, usize)| 100.0 * correct as f64 / all as f64;
-    let pooled = percent(tallies.iter().fold((0, 0), |sum, tally| (sum.0 + tally.0, sum.1 + tally.1)));
-    let by_task: Vec<_> = tallies.iter().copied().map(percent).collect();
+/// Adds an evaluation, given as each task's (label, answer) pairs, and returns the pooled accuracy.
+fn record(run: &mut Run, tasks: &[Vec<(usize, usize)>]) -> f64 {
+    let percent = |pairs: &Vec<(usize, usize)>| {
+        100.0 * pairs.iter().filter(|(label, answer)| label == answer).count() as f64 / pairs.len() as f64
+    };
+    let (pooled, by_task): (_, Vec<_>) = (percent(&tasks.concat()), tasks.iter().map(percent).collect());
     run.accuracy.push(pooled);
     run.task_mean_accuracy.push(by_task.iter().sum::<f64>() / by_task.len() as f64);
     run.task_accuracy.push(by_task);
+    let mut counts = BTreeMap::new();
+    tasks.iter().flatten().for_each(|pair| *counts.entry(pair).or_default() += 1);
+    run.confusion = counts.into_iter().map(|(&(label, answer), count)| [label, answer, count]).collect();
     pooled
 }
 
 /// The sequences of each relation's examples.
-fn tokenize(template: &Template, examples: &Examples, relations: usize) -> Result<Vec<Vec<Sequence>>> {
-    let sequences: Vec<_> =
-        examples.items.par_iter().map(|example| template.mention(&example.mention)).collect();
+fn tokenize(
+    examples: &Examples,
+    relations: usize,
+    sequence: &(dyn Fn(&Mention) -> Result<Sequence> + Sync),
+) -> Result<Vec<Vec<Sequence>>> {
+    let sequences: Vec<_> = examples.items.par_iter().map(|example| sequence(&example.mention)).collect();
     let mut by_relation = vec![Vec::new(); relations];
     for (example, sequence) in examples.items.iter().zip(sequences) {
         by_relation[example.relation]

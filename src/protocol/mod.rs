@@ -20,10 +20,12 @@
 mod config;
 mod continual;
 pub mod episodic;
+mod learner;
 mod order;
 mod overrides;
 mod results;
 mod run_folder;
+mod sweep;
 mod workers;
 
 pub use config::{ContinualConfig, Method};
@@ -32,4 +34,5 @@ pub use order::{PUBLISHED_SEEDS, task_order};
 pub use overrides::Overrides;
 pub use results::{Results, Run};
 pub use run_folder::RunFolder;
+pub use sweep::Combination;
 pub use workers::{Experiment, Observer};

@@ -68,6 +68,17 @@ impl Overrides {
         .transpose()
     }
 
+    /// For each key, where its winning value came from, and that value.
+    pub(super) fn latest(&self) -> BTreeMap<&str, (&str, &Value)> {
+        self.entries.iter().map(|(origin, key, value)| (&key[..], (&origin[..], value))).collect()
+    }
+
+    /// These, with this as the key's only value.
+    pub(super) fn with(&self, origin: &str, key: &str, value: &Value) -> Self {
+        let others = self.entries.iter().filter(|(_, known, _)| known != key).cloned();
+        Self { entries: others.chain([(origin.into(), key.into(), value.clone())]).collect() }
+    }
+
     /// The model and the adapters that these name.
     pub fn checkpoint(&self, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Result<Checkpoint> {
         let model = self.get("model")?.unwrap_or(DEFAULT_MODEL.to_owned());

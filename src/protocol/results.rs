@@ -1,8 +1,12 @@
 //! What `results.json` holds.
 
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
 use super::ContinualConfig;
+use crate::data::{Relation, read_versioned};
+use crate::{Error, Result};
 
 /// One seed's pass through the tasks. Accuracies are percentages.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -27,6 +31,12 @@ pub struct Run {
     pub eval_seconds: f64,
     /// Where it ran.
     pub device: String,
+    /// After the last task: a label, an answer and how often, for each pair that occurred.
+    #[serde(default)]
+    pub confusion: Vec<[usize; 3]>,
+    /// The clusters of relations whose prototypes ended up alike.
+    #[serde(default)]
+    pub similar: Vec<Vec<usize>>,
 }
 
 /// An experiment's finished runs and their summary.
@@ -38,6 +48,9 @@ pub struct Results {
     pub config: ContinualConfig,
     /// The [digest](crate::data::Benchmark::digest) of the data.
     pub data_sha256: String,
+    /// The data's relations. Runs refer to them by number, from 0.
+    #[serde(default)]
+    pub relations: Vec<Relation>,
     /// The devices of the runs, separated by commas.
     pub device: String,
     /// After each task, the mean of the runs' accuracies.
@@ -50,7 +63,37 @@ pub struct Results {
 
 impl Results {
     /// The newest layout that this release reads, and the one that it writes.
-    pub const FORMAT_VERSION: u32 = 1;
+    pub const FORMAT_VERSION: u32 = 2;
+
+    /// The file's name in a run folder.
+    pub const FILE: &str = "results.json";
+
+    /// Reads a file of this version or an earlier one.
+    pub fn read(path: &Path) -> Result<Self> {
+        let results: Self = read_versioned(path, Self::FORMAT_VERSION)?;
+        let damaged = |run: &Run, how: &str| {
+            Err(Error::file(path, format!("this is damaged: seed {} {how}", run.seed)))
+        };
+        for run in &results.runs {
+            if run.accuracy.is_empty()
+                || run.accuracy.len() != results.config.tasks
+                || !run.task_accuracy.iter().map(Vec::len).eq(1..=run.accuracy.len())
+            {
+                return damaged(run, "lacks some tasks");
+            }
+            let mut numbers =
+                run.confusion.iter().flat_map(|entry| &entry[..2]).chain(run.similar.iter().flatten());
+            if !results.relations.is_empty() && numbers.any(|&number| number >= results.relations.len()) {
+                return damaged(run, "refers to a relation that is not listed");
+            }
+        }
+        Ok(results)
+    }
+
+    /// The same experiment with other runs.
+    pub fn with_runs(&self, runs: Vec<Run>) -> Self {
+        Self { relations: self.relations.clone(), ..Self::new(&self.config, self.data_sha256.clone(), runs) }
+    }
 
     /// Summarises runs, each of which has `config.tasks` accuracies.
     pub fn new(config: &ContinualConfig, data_sha256: String, mut runs: Vec<Run>) -> Self {
@@ -68,6 +111,7 @@ impl Results {
             format_version: Self::FORMAT_VERSION,
             config,
             data_sha256,
+            relations: Vec::new(),
             device: devices.join(", "),
             mean,
             std,

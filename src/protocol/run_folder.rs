@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{ContinualConfig, Results, Run};
-use crate::data::{lock_folder, read_versioned, write_json};
+use crate::data::{Relation, lock_folder, write_json};
 use crate::{Error, Result};
 
 /// An output folder, locked against other writers for as long as this lives.
@@ -20,20 +20,25 @@ pub struct RunFolder {
 impl RunFolder {
     /// Creates the folder, or takes up its finished runs. Refuses one made with other settings or data.
     pub fn open(folder: &Path, config: &ContinualConfig, data_sha256: String) -> Result<Self> {
-        let (lock, path, mut runs) = (lock_folder(folder)?, folder.join("results.json"), Vec::new());
+        let (lock, path) = (lock_folder(folder)?, folder.join(Results::FILE));
+        let mut results = Results::new(config, data_sha256, Vec::new());
         if path.exists() {
-            let earlier: Results = read_versioned(&path, Results::FORMAT_VERSION)?;
-            if let Some(run) = earlier.runs.iter().find(|run| run.accuracy.len() != earlier.config.tasks) {
-                return Err(Error::file(
-                    &path,
-                    format!("this is damaged: seed {} lacks some tasks", run.seed),
-                ));
-            }
+            let earlier = Results::read(&path)?;
             // More seeds may be added.
-            require_same(&path, (&earlier.config, &earlier.data_sha256), (config, &data_sha256), "seeds")?;
-            runs = earlier.runs;
+            require_same(
+                &path,
+                (&earlier.config, &earlier.data_sha256),
+                (config, &results.data_sha256),
+                "seeds",
+            )?;
+            results = earlier.with_runs(earlier.runs.clone());
         }
-        Ok(Self { path, results: Results::new(config, data_sha256, runs), _lock: lock })
+        Ok(Self { path, results, _lock: lock })
+    }
+
+    /// Has the next write list these relations.
+    pub(super) fn describe(&mut self, relations: &[Relation]) {
+        self.results.relations = relations.to_vec();
     }
 
     /// The runs finished so far.
@@ -43,8 +48,7 @@ impl RunFolder {
 
     /// Adds the run of a new seed, and rewrites `results.json` whole.
     pub fn add(&mut self, run: Run) -> Result<()> {
-        let Results { config, data_sha256, runs, .. } = &self.results;
-        self.results = Results::new(config, data_sha256.clone(), runs.iter().cloned().chain([run]).collect());
+        self.results = self.results.with_runs([&self.results.runs[..], &[run]].concat());
         write_json(&self.path, &self.results)
     }
 
@@ -66,6 +70,10 @@ pub(super) fn require_same<T: Serialize>(
         old.as_object().into_iter().flatten().filter(|(key, value)| *key != free_key && new[key] != **value);
     let mut changes: Vec<_> =
         changed.map(|(key, value)| format!("{key} = {value}, not {}", new[key])).collect();
+    // Another method has other defaults, which would bury the cause.
+    if changes.first().is_some_and(|first| first.starts_with("method ")) {
+        changes.truncate(1);
+    }
     if changes.is_empty() && earlier.1 != now.1 {
         changes.push("other data".into());
     }

@@ -1,9 +1,15 @@
-//! Results as people read them. Tables are Markdown.
+//! Results as people read them: tables in Markdown, and a page that compares runs.
 
+mod chart;
+mod comparison;
 mod evaluation;
+mod page;
+mod published;
+mod summary;
 
 use std::iter::once;
 
+pub use comparison::Comparison;
 pub use evaluation::{Confusion, Evaluation, RelationScore, Tally};
 
 use crate::engine::Profile;
@@ -98,17 +104,19 @@ pub fn profile_table(profile: &Profile) -> String {
     )
 }
 
+/// A user's text must not end its cell, open a tag, or steer the terminal.
+fn markdown_text(text: &str) -> String {
+    text.replace('\\', r"\\").replace('|', r"\|").replace('<', r"\<").replace(char::is_control, " ")
+}
+
 fn markdown(
     heading: impl IntoIterator<Item: AsRef<str>>,
     rows: impl Iterator<Item: IntoIterator<Item = String>>,
 ) -> String {
-    // A user's text must not end its cell, open a tag, or steer the terminal.
-    let cell = |text: &str| {
-        text.replace('\\', r"\\").replace('|', r"\|").replace('<', r"\<").replace(char::is_control, " ")
-    };
-    let heading = heading.into_iter().map(|text| cell(text.as_ref())).collect();
-    let mut rows: Vec<Vec<_>> =
-        once(heading).chain(rows.map(|row| row.into_iter().map(|text| cell(&text)).collect())).collect();
+    let heading = heading.into_iter().map(|text| markdown_text(text.as_ref())).collect();
+    let mut rows: Vec<Vec<_>> = once(heading)
+        .chain(rows.map(|row| row.into_iter().map(|text| markdown_text(&text)).collect()))
+        .collect();
     // One long cell does not widen all the others.
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count().min(60)).max().unwrap_or(0);
     let widths: Vec<_> = (0..rows[0].len()).map(width).collect();

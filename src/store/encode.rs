@@ -24,7 +24,7 @@ impl Knowledge {
             decoy(mention).and_then(|decoy| template.mention(&decoy).ok()).map_or_else(|| mirror(mention), Ok)
         };
 
-        // Each vector is the mean direction of some sequences.
+        // In each view, a vector is the mean direction of some sequences.
         let mut due = vec![(spread(&mentions, MOST_DECOYS).map(unrelated).collect(), &mut self.background)];
         let mut examples: Vec<_> = self.negatives.iter_mut().collect();
         for class in &mut self.relations {
@@ -44,13 +44,16 @@ impl Knowledge {
             }),
         );
 
-        let (groups, vectors): (Vec<_>, Vec<_>) = due.into_iter().unzip();
+        let (groups, mut vectors): (Vec<_>, Vec<_>) = due.into_iter().unzip();
         let groups: Vec<Vec<Sequence>> = groups.into_iter().collect::<Result<_>>()?;
-        let values = encoder.encode(&groups.iter().flatten().collect::<Vec<_>>())?.to_f32()?;
-        require_finite(&values)?;
-        let mut rows = values.chunks(encoder.width());
-        for (group, vector) in groups.iter().zip(vectors) {
-            *vector = mean_direction(&rows.by_ref().take(group.len()).collect::<Vec<_>>());
+        vectors.iter_mut().for_each(|vector| vector.clear());
+        for view in encoder.encode_first_views(&groups.iter().flatten().collect::<Vec<_>>(), self.views)? {
+            let values = view.to_f32()?;
+            require_finite(&values)?;
+            let mut rows = values.chunks(encoder.width());
+            for (group, vector) in groups.iter().zip(&mut vectors) {
+                vector.extend(mean_direction(&rows.by_ref().take(group.len()).collect::<Vec<_>>()));
+            }
         }
         Ok(())
     }

@@ -18,8 +18,9 @@ const EXAMPLES_FILE: &str = "examples.jsonl";
 const VECTORS_FILE: &str = "vectors.safetensors";
 const NO_RELATION: &str = "no_relation";
 
-#[derive(Default)]
 pub struct Knowledge {
+    /// How many of the encoder's views lie end to end in each vector.
+    pub views: usize,
     pub relations: Vec<Class>,
     /// The examples of no relation.
     pub negatives: Vec<Kept>,
@@ -65,6 +66,10 @@ impl Class {
 }
 
 impl Knowledge {
+    pub fn new(views: usize) -> Self {
+        Self { views, relations: Vec::new(), negatives: Vec::new(), background: Vec::new() }
+    }
+
     pub fn read(store: &Path, contents: &Contents) -> Result<Self> {
         contents.knowledge.verify(store)?;
         let [examples, vectors] =
@@ -75,7 +80,9 @@ impl Knowledge {
         let NamedTensor { shape, values, .. } = NamedTensor::read(&vectors, "vectors", None)?;
         let mut vectors = values.chunks(shape.last().map_or(1, |&width| width.max(1))).map(<[f32]>::to_vec);
 
-        let background = vectors.next().ok_or_else(damaged)?;
+        let views = contents.config.method.views();
+        let background =
+            vectors.next().filter(|vector| vector.len().is_multiple_of(views)).ok_or_else(damaged)?;
         let class = |relation: &Relation| {
             Ok(Class {
                 relation: relation.clone(),
@@ -86,8 +93,8 @@ impl Knowledge {
         };
         let mut knowledge = Self {
             relations: contents.relations.iter().map(class).collect::<Result<_>>()?,
-            negatives: Vec::new(),
             background,
+            ..Self::new(views)
         };
         let (numbers, mut latest) = (knowledge.numbers(), 0);
         for line in lines.lines() {
@@ -146,14 +153,14 @@ impl Knowledge {
         self.relations.iter().map(|class| Relation::key(&class.relation.id)).zip(0..).collect()
     }
 
-    pub fn vectors(&self) -> Labelled<'_> {
-        fn of(examples: &[Kept]) -> Vec<&[f32]> {
-            examples.iter().map(|kept| &kept.vector[..]).collect()
-        }
+    pub fn view<'a>(&'a self, view: usize) -> Labelled<'a> {
+        let width = self.background.len() / self.views;
+        let part = |vector: &'a [f32]| &vector[view * width..][..width];
+        let of = |examples: &'a [Kept]| examples.iter().map(|kept| part(&kept.vector)).collect();
         Labelled {
-            background: &self.background,
-            descriptions: self.relations.iter().map(|class| &class.vector[..]).collect(),
-            mirrors: self.relations.iter().map(|class| &class.mirror[..]).collect(),
+            background: part(&self.background),
+            descriptions: self.relations.iter().map(|class| part(&class.vector)).collect(),
+            mirrors: self.relations.iter().map(|class| part(&class.mirror)).collect(),
             examples: self.relations.iter().map(|class| of(&class.examples)).collect(),
             negatives: of(&self.negatives),
         }
@@ -166,7 +173,7 @@ impl Knowledge {
             looks_like: alike.into_iter().map(|other| self.relations[other].relation.id.clone()).collect(),
         };
         Ok(Overview {
-            relations: self.relations.iter().zip(self.vectors().look_alikes()?).map(known).collect(),
+            relations: self.relations.iter().zip(self.view(0).look_alikes()?).map(known).collect(),
             negatives: self.negatives.len(),
         })
     }

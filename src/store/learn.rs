@@ -13,7 +13,7 @@ use crate::Result;
 use crate::encoder::{Encoder, Template};
 use crate::engine::Device;
 use crate::method::{Lesson, Random, Sirus, most_typical};
-use crate::protocol::Overrides;
+use crate::protocol::{Method, Overrides};
 
 /// Whether learning changes the encoder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,7 +72,8 @@ impl Writer {
                 let config = StoreConfig::resolve(&checkpoint, overrides)?;
                 let mut encoder = Encoder::load_as(&checkpoint, &config.encoder, device)?;
                 encoder.initialize(&mut Random::seed_from_u64(config.seed))?;
-                (config, Knowledge::default(), encoder)
+                let knowledge = Knowledge::new(config.method.views());
+                (config, knowledge, encoder)
             }
         };
         let template = config.sirus.template(&encoder)?;
@@ -110,7 +111,7 @@ impl Writer {
     }
 }
 
-/// Every example kept is rehearsed beside the new ones, so SIRUS sees them all as one task. Returns the steps taken.
+/// Every example kept is rehearsed beside the new ones, so they are all one task. Returns the steps taken.
 fn train(
     encoder: &Encoder,
     config: &StoreConfig,
@@ -119,12 +120,18 @@ fn train(
     generation: u64,
     watcher: &impl Watcher,
 ) -> Result<usize> {
-    let lesson = |class: &Class| {
-        let examples =
-            class.examples.par_iter().map(|kept| template.mention(&kept.mention)).collect::<Result<_>>()?;
+    let lesson = |class: &Class, mirrored: bool| {
+        let sequence = |Kept { mention, .. }: &Kept| {
+            template.mention(&if mirrored { mention.reversed() } else { mention.clone() })
+        };
+        let examples = class.examples.par_iter().map(sequence).collect::<Result<_>>()?;
         Ok(Lesson { description: class.description(template)?, examples })
     };
-    let lessons: Vec<_> = knowledge.relations.iter().map(lesson).collect::<Result<_>>()?;
+    let sides = &[false, true][..1 + usize::from(config.method == Method::Relata && config.relata.mirrors)];
+    let lessons = sides
+        .iter()
+        .flat_map(|&mirrored| knowledge.relations.iter().map(move |class| lesson(class, mirrored)));
+    let lessons: Vec<_> = lessons.collect::<Result<_>>()?;
     let (lessons, mut random): (Vec<_>, _) = (lessons.iter().collect(), Random::seed_from_u64(config.seed));
     random.set_stream(1 + generation);
     let mut sirus = Sirus::resume(encoder, config.for_training(), random)?;

@@ -51,7 +51,7 @@ pub struct Part {
 }
 
 impl Manifest {
-    const FORMAT_VERSION: u32 = 1;
+    const FORMAT_VERSION: u32 = 2;
 
     pub fn new(generation: u64, contents: Option<Contents>) -> Self {
         Self { format_version: Self::FORMAT_VERSION, generation, contents }

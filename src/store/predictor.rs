@@ -14,6 +14,7 @@ use crate::data::{Input, Mention, Record, Relation};
 use crate::encoder::{Encoder, Sequence, Template};
 use crate::engine::Device;
 use crate::method::{Answer, OpenClassifier};
+use crate::protocol::Method;
 use crate::{Error, Result};
 
 /// A store, loaded. Later changes to the store do not reach it.
@@ -21,6 +22,7 @@ pub struct Predictor {
     encoder: Encoder,
     template: Template,
     classifier: OpenClassifier,
+    views: usize,
     relations: Vec<Relation>,
 }
 
@@ -46,9 +48,14 @@ impl Predictor {
                 return Err(Error::file(store, "the store has no relations; `relata learn` adds some"));
             }
             let (knowledge, encoder) = (Knowledge::read(store, contents)?, contents.encoder(store, device)?);
+            let views: Vec<_> = (0..knowledge.views).map(|view| knowledge.view(view)).collect();
             Ok(Self {
                 template: contents.config.sirus.template(&encoder)?,
-                classifier: OpenClassifier::new(&knowledge.vectors(), device)?,
+                classifier: match contents.config.method {
+                    Method::Relata => OpenClassifier::with_views(&views, &contents.config.relata, device)?,
+                    _ => OpenClassifier::new(&views[0], device)?,
+                },
+                views: views.len(),
                 relations: contents.relations.clone(),
                 encoder,
             })
@@ -114,7 +121,9 @@ impl Predictor {
     }
 
     fn answer(&self, sequences: &[Sequence]) -> Result<Vec<Answer>> {
-        self.classifier.answer(&self.encoder.encode(&sequences.iter().collect::<Vec<_>>())?)
+        self.classifier.answer_views(
+            &self.encoder.encode_first_views(&sequences.iter().collect::<Vec<_>>(), self.views)?,
+        )
     }
 }
 

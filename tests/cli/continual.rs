@@ -104,7 +104,7 @@ fn a_folder_is_never_mixed_or_overwritten() {
     let sandbox = Sandbox::new();
     fs::create_dir(sandbox.path("out")).unwrap();
     for (content, message) in [
-        (r#"{"format_version": 2}"#, "version 2 is newer"),
+        (r#"{"format_version": 3}"#, "version 3 is newer"),
         (r#"{"mine": 1}"#, "damaged, or is not relata's"),
     ] {
         fs::write(sandbox.path("out/results.json"), content).unwrap();
@@ -122,8 +122,23 @@ fn version_1_results_open_whole() {
     let stored: Results = serde_json::from_value(sandbox.results()).unwrap();
     let data = relata::data::Benchmark::read(&sandbox.path("data/split"), stored.config.split).unwrap();
     let folder = RunFolder::open(&sandbox.path("out"), &stored.config, data.digest()).unwrap();
-    assert_eq!(folder.results(), &stored);
+    assert_eq!(folder.results(), &Results { format_version: Results::FORMAT_VERSION, ..stored.clone() });
     assert_eq!(stored.runs[0].accuracy.len(), 3);
+    drop(folder);
+
+    // Its config is still what `--method sirus` means, so the folder takes more seeds and makes a report.
+    sandbox.cache_as("google-bert--bert-base-uncased", "model");
+    let more = |method| {
+        let mut command =
+            sandbox.command(&format!("continual data/split --out out --seeds 100,200 {method}"));
+        command.env("HF_HUB_CACHE", sandbox.path("hub"));
+        command
+    };
+    fails(&mut more(""), r#"made with method = "sirus", not "relata"; choose"#);
+    assert!(sandbox.run("report out --out old.html").contains("| 86.67 "));
+    succeeds(&mut more("--method sirus"));
+    let grown = Results::read(&sandbox.path("out/results.json")).unwrap();
+    assert_eq!((&grown.runs[0], grown.runs.len(), grown.relations.len()), (&stored.runs[0], 2, 9));
 }
 
 #[test]

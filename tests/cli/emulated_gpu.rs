@@ -9,8 +9,7 @@ use serde_json::json;
 use crate::common::assert_close;
 use crate::{Sandbox, embeddings, emulator, fails, succeeds};
 
-const EXPERIMENT: &str =
-    "continual data/split --out out --model model --set epochs=3 --set cmi_matrix=true --tasks 2";
+const EXPERIMENT: &str = "continual data/split --out out --model model --method sirus --set epochs=3 --set cmi_matrix=true --tasks 2";
 
 fn with_gpu(sandbox: &Sandbox, arguments: &str) -> Command {
     let mut command = sandbox.command(arguments);
@@ -29,6 +28,20 @@ fn an_experiment_matches_the_cpu() {
     let [gpu, cpu] = [gpu, cpu]
         .map(|mut results| serde_json::from_value::<Vec<f32>>(results["runs"][0]["loss"].take()).unwrap());
     assert_close("loss", &gpu, &cpu, 0.02, 0.0);
+}
+
+/// Clustering on the host reads the device between replays of a graph.
+#[test]
+fn every_kind_of_method_matches_the_cpu() {
+    for method in ["relata", "cpl", "sirus --set clustering=k-means"] {
+        let [gpu, cpu] = ["cuda", "cpu:f32"].map(|device| {
+            let sandbox = Sandbox::new();
+            let settings = "--seed 1 --tasks 2 --set epochs=2 --set max_tokens=64";
+            succeeds(&mut with_gpu(&sandbox, &format!("continual data/split --out out --model model {settings} --device {device} --method {method}")));
+            serde_json::from_value::<Vec<f32>>(sandbox.results()["runs"][0]["loss"].take()).unwrap()
+        });
+        assert_close(method, &gpu, &cpu, 0.02, 0.0);
+    }
 }
 
 /// Also shows that a run repeats, that Adam's overlap changes nothing, and that the timers do not either.
@@ -169,7 +182,7 @@ fn a_7b_model_trains_in_21_gib_and_is_refused_where_it_cannot() {
     let run = |gib: usize| {
         let mut command = with_gpu(
             &sandbox,
-            "continual data/split --out out --model llm --seed 1 --set epochs=2 --set max_tokens=128",
+            "continual data/split --out out --model llm --seed 1 --method sirus --set epochs=2 --set max_tokens=128",
         );
         command.env("EMULATOR_DRY", "1").env("EMULATOR_MEMORY_KIB", (gib << 20).to_string());
         command

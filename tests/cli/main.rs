@@ -16,9 +16,12 @@ mod embed;
 mod emulated_gpu;
 mod episodic;
 mod formats;
+mod methods;
 mod public_data;
+mod report;
 mod store;
 mod store_safety;
+mod sweep;
 mod tutorial;
 
 use std::fs;
@@ -122,10 +125,10 @@ impl Sandbox {
         child.wait().unwrap();
     }
 
-    /// A short experiment on the CPU, into `out`.
+    /// A short experiment on the CPU, into `out`. It is SIRUS's unless `more` has a `--method`.
     fn continual(&self, more: &str) -> Command {
         self.command(&format!(
-            "continual data/split --out out --model model --device cpu:f32 --set epochs=2 {more}"
+            "continual data/split --out out --model model --device cpu:f32 --set epochs=2 --set method=sirus {more}"
         ))
     }
 

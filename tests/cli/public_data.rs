@@ -52,7 +52,7 @@ fn both_benchmarks_read_whole_and_follow_the_published_protocol() {
             fs::write(sandbox.path(&format!("{split}/{to}")), lines.collect::<String>()).unwrap();
         }
         succeeds(&mut sandbox.command(&format!(
-            "continual {split} --out out --model model --device cpu:f32 --split dev --seed 100 --set epochs=1"
+            "continual {split} --out out --model model --device cpu:f32 --split dev --seed 100 --method sirus --set epochs=1"
         )));
         let results = sandbox.results();
         assert_eq!(results["runs"][0]["order"], json!([7, 3, 0, 5, 4, 1, 6, 2]));

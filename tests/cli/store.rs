@@ -28,7 +28,7 @@ fn every_backbone_learns_more_and_keeps_the_old_in_a_store_that_needs_nothing_el
     // The tiny decoder's window is so short that its last token sees only the prompt.
     let decoder = "llm --adapter llm/first --adapter llm/second --set attention=bidirectional";
     let adapted = "model --set lora_rank=16 --set lora_dropout=0 --set epochs=120";
-    for model in ["model", adapted, decoder, "out"] {
+    for model in ["model", "model --method sirus", "model --set mirrors=true", adapted, decoder, "out"] {
         let sandbox = Sandbox::new();
         if model == "out" {
             sandbox.run(&format!("{} --model model --steps 3", crate::episodic::TRAIN));
@@ -242,6 +242,8 @@ fn a_mistake_is_named_and_changes_nothing() {
         ("learn store empty.csv", "empty.csv: there is no example in it"),
         ("learn store long.txt", "long.txt:2: the entities and the prompt take"),
         ("learn store licenses.jsonl --model llm", "which only a new store can change"),
+        ("learn store licenses.jsonl --method sirus", r#"method = "relata", which only a new store"#),
+        ("learn other supplies.csv --set method=cpl", "a store's method must be"),
         ("learn store licenses.jsonl --set epoch=1", "epochs"),
         ("learn store licenses.jsonl --set learning_rate=1e30", "learning_rate"),
         ("evaluate store sentences.jsonl", "sentences.jsonl:1: the example has no relation"),

@@ -138,7 +138,7 @@ fn a_damaged_or_newer_store_is_refused_by_name() {
         refused(&format!("{file}: the store is damaged: this file is missing"));
     }
     for (from, to, message) in [
-        ("\"format_version\": 1", "\"format_version\": 2", "store.json: format version 2 is newer"),
+        ("\"format_version\": 2", "\"format_version\": 3", "store.json: format version 3 is newer"),
         ("\"contents\"", "\"cont", "store.json: this is damaged"),
         ("\"model-1\"", "\"../model\"", "it names a file outside itself"),
     ] {

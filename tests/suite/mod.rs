@@ -6,6 +6,7 @@ pub mod decoder_ops;
 pub mod episode_ops;
 mod fixture;
 mod hpcl;
+mod methods;
 pub mod ops;
 pub mod training;
 
@@ -20,10 +21,12 @@ pub use training::{
     training_matches_the_cpu_and_repeats,
 };
 
+pub use methods::{cpl_matches_pytorch, relata_matches_pytorch};
+
 /// Declares every test. The enclosing module's `device()` gives the device, or `None` to skip.
 macro_rules! suite {
     () => {
-        suite!(ops: linear, gelu, norm, embedding, attention, gather, pool, shared_input, cosine, info_nce, triplet);
+        suite!(ops: linear, gelu, norm, embedding, attention, gather, pool, shared_input, cosine, info_nce, margin, triplet);
         suite!(decoder_ops: rms_norm, rope, swiglu, lora);
         suite!(episode_ops: local_pool, cross_attention, prototypes, episode_scores, rearranging);
         suite!(
@@ -31,6 +34,7 @@ macro_rules! suite {
             clusters_match_the_textbook,
             clustering_survives_nan,
             vectors_match_transformers,
+            relata_matches_pytorch, cpl_matches_pytorch,
             loss_and_gradients_match_pytorch,
             training_matches_the_cpu_and_repeats,
             hpcl_matches_pytorch,

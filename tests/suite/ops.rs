@@ -226,6 +226,19 @@ pub fn info_nce() -> impl Strategy<Value = Case> {
     )
 }
 
+pub fn margin() -> impl Strategy<Value = Case> {
+    (1..18usize, 1..600usize, select(&[0.0, 0.3, 1.0]), random()).prop_map(
+        |(rows, cols, margin, mut random)| {
+            let scores = Input::normal(F32, (rows, cols), 0.6, &mut random);
+            let case = Case::new((rows, cols, margin), vec![scores], move |tape, x| {
+                tape.margin(&x.vars[0], &tape.input("rows"), &tape.input("columns"), margin)
+            });
+            let mut draw = |count| (0..count).map(|_| random.random_range(0..3)).collect::<Vec<_>>();
+            case.feeding("rows", draw(rows)).feeding("columns", draw(cols))
+        },
+    )
+}
+
 pub fn triplet() -> impl Strategy<Value = Case> {
     // One cluster, a few, or all singletons.
     (1..20usize, 1..90usize, select(&[1, 3, usize::MAX]), any::<bool>(), random()).prop_map(

@@ -14,6 +14,7 @@ mod info_nce;
 mod linear;
 mod local_pool;
 mod lora;
+mod margin;
 mod norm;
 mod pool;
 mod rms_norm;

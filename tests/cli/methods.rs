@@ -1,0 +1,79 @@
+//! The continual methods, and the configs that ship.
+
+use std::fs;
+
+use serde_json::{Value, json};
+
+use crate::common::project;
+use crate::{Sandbox, succeeds};
+
+/// One seed's run, measured on the training sentences, since a random model can learn no others.
+fn run(settings: &str) -> Value {
+    let sandbox = Sandbox::new();
+    fs::copy(sandbox.path("data/split/train_0.txt"), sandbox.path("data/split/dev_0.txt")).unwrap();
+    sandbox.run(&format!(
+        "continual data/split --out out --model model --device cpu:f32 --split dev --seed 1 {settings}"
+    ));
+    sandbox.results()["runs"][0].take()
+}
+
+#[test]
+fn relata_is_the_default_and_trains_on_the_first_task_alone() {
+    let (default, unmirrored) = (run(""), run("--method relata --set mirrors=false"));
+    assert_eq!([&default["steps"], &unmirrored["steps"]], [2, 1]);
+    assert!(
+        default["loss"][0].as_f64().unwrap() > 0.0 && default["loss"][1] == 0.0 && default["loss"][2] == 0.0
+    );
+    assert!(default["accuracy"][2].as_f64().unwrap() > 90.0, "{default}");
+    let counts = default["confusion"].as_array().unwrap().iter().map(|entry| entry[2].as_u64().unwrap());
+    assert_eq!(counts.sum::<u64>(), 45);
+}
+
+#[test]
+fn each_method_trains_on_what_it_should() {
+    // A task has 15 examples of 3 relations, and a batch 4.
+    for (method, steps) in [
+        ("sirus", 4 + 5 + 6),
+        ("contrastive", 4 + 4 + 4),
+        ("cpl", 4 + (4 + 2) + (4 + 3)),
+        ("joint", 4 + 8 + 12),
+        ("relata --set joint=true", 8 + 15 + 23),
+    ] {
+        assert_eq!(
+            run(&format!("--set epochs=1 --set batch_size=4 --method {method}"))["steps"],
+            steps,
+            "{method}"
+        );
+    }
+}
+
+#[test]
+fn training_without_memory_forgets_most_and_joint_training_nothing() {
+    let eagerly = "--set epochs=60 --set learning_rate=3e-3 --set cmi_temperature=0.1 --set dropout=0";
+    let [none, cpl, joint] = ["contrastive", "cpl", "joint"].map(|method| {
+        let run = run(&format!("{eagerly} --method {method}"));
+        assert!(run["accuracy"][0].as_f64().unwrap() > 90.0, "{method}: {run}");
+        run["accuracy"][2].as_f64().unwrap()
+    });
+    assert!(joint > 95.0 && none < joint && cpl < joint, "{none}, {cpl} and {joint}");
+}
+
+#[test]
+fn every_config_that_ships_runs_and_trains_in_a_way_of_its_own() {
+    let (sandbox, mut folders) = (Sandbox::new(), Vec::new());
+    for entry in fs::read_dir(project("configs")).unwrap().map(Result::unwrap) {
+        let out = sandbox.path(entry.file_name().to_str().unwrap());
+        // Here average linkage makes one cluster, and DBSCAN none.
+        let settings = "--seed 1 --set epochs=2 --set cluster_threshold=2 --set dbscan_points=99";
+        let mut command =
+            sandbox.command(&format!("continual data/split --model model --device cpu:f32 {settings}"));
+        succeeds(command.arg("--config").arg(entry.path()).arg("--out").arg(&out));
+        folders.push(out);
+    }
+    let comparison = relata::report::Comparison::read(&folders).unwrap();
+    let mut losses: Vec<_> =
+        comparison.experiments().map(|results| json!(results.runs[0].loss).to_string()).collect();
+    assert_eq!(losses.len(), 11);
+    losses.sort();
+    assert!(losses.array_windows().all(|[a, b]| a != b), "{losses:?}");
+}
