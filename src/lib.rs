@@ -1,7 +1,7 @@
 //! relata teaches a language model new relations between entities from a few examples each, without
 //! forgetting the ones it knows.
 //!
-//! To keep what is learned on disk, start at [`store`].
+//! To keep what is learned on disk, start at [`store`]. The example here is SIRUS's; [`method::Relata`] is more accurate.
 //!
 //! # Learn, learn more, predict
 //!
@@ -53,10 +53,10 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | [`report`] | tables of results |
+//! | [`report`] | tables of results, and the page that compares runs |
 //! | [`store`] | relations of your own, on disk: learn, predict and forget |
 //! | [`protocol`] | whole experiments, their configs and their run folders |
-//! | [`method`] | SIRUS, HPCL and the training loop |
+//! | [`method`] | [relata's own](method::Relata), SIRUS, HPCL and the training loop |
 //! | [`encoder`] | checkpoints, tokenizers, templates, BERT, Llama and Mistral: texts in, vectors out |
 //! | [`engine`] | tensors, the tape, Adam, the CPU and CUDA |
 //! | [`data`] | examples, relations and their files |

@@ -80,12 +80,7 @@ pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Tabl
     }
     if device.is_gpu() && table.wants("model", "seed") {
         let mut experiment = Continual::new(&benchmark, &config, encoder)?;
-        for (seed, size) in [(100, "first"), (200, "later")].into_iter().take(if is_decoder { 1 } else { 2 })
-        {
-            let started = Instant::now();
-            experiment.run(seed, |_| {})?;
-            table.add("seed", size, started.elapsed().as_secs_f64(), Work::Latency);
-        }
+        time_seeds(&mut experiment, ["first", "later"], is_decoder, table)?;
         // Steps never give memory back, so what is held now is nearly the peak; Adam's state has been freed.
         let held = free.saturating_sub(device.memory()?)
             + 12 * experiment
@@ -98,6 +93,26 @@ pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Tabl
             "\nA seed took {:.2} GiB of GPU memory, besides the context.",
             held as f64 / f64::from(1 << 30)
         );
+        drop(experiment);
+        let config = ContinualConfig::resolve(&benchmark, &workload.checkpoint, &Overrides::default())?;
+        let encoder = Encoder::load_as(&workload.checkpoint, &config.encoder, device)?;
+        let sizes = ["first, method relata", "later, method relata"];
+        time_seeds(&mut Continual::new(&benchmark, &config, encoder)?, sizes, is_decoder, table)?;
+    }
+    Ok(())
+}
+
+/// The first seed also plans the products. A decoder runs only that one.
+fn time_seeds(
+    experiment: &mut Continual,
+    sizes: [&str; 2],
+    is_decoder: bool,
+    table: &mut Table,
+) -> Result<()> {
+    for (seed, size) in [100, 200].into_iter().zip(sizes).take(if is_decoder { 1 } else { 2 }) {
+        let started = Instant::now();
+        experiment.run(seed, |_| {})?;
+        table.add("seed", size, started.elapsed().as_secs_f64(), Work::Latency);
     }
     Ok(())
 }

@@ -79,6 +79,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         jobs.push((combination, place));
     }
     let (own, shards) = arguments.shard.unwrap_or((1, 1));
+    if own > jobs.len() {
+        eprintln!(
+            "this shard has nothing to do: shards share combinations, not seeds, and there are {}",
+            jobs.len()
+        );
+    }
     let (mut files, mut failed) = (Vec::new(), Vec::new());
     for (index, (Combination { name, overrides }, place)) in
         jobs.iter().enumerate().skip(own - 1).step_by(shards)
@@ -97,7 +103,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
             }
         }
     }
-    let comparison = Comparison::of_files(&files)?;
+    let comparison = Comparison::read(&files)?;
     if shards == 1 && !files.is_empty() {
         comparison.write(&arguments.out.join(REPORT))?;
     }
@@ -116,6 +122,9 @@ fn run_one(
 ) -> Result<Results> {
     let checkpoint = find_checkpoint(overrides)?;
     let config = ContinualConfig::resolve(benchmark, &checkpoint, overrides)?;
+    for key in config.idle_keys().iter().filter(|key| overrides.has(key)) {
+        eprintln!("warning: {key} has no effect with this method and these losses");
+    }
     let mut folder = RunFolder::open(out, &config, benchmark.digest())?;
     for seed in config.seeds.iter().filter(|seed| folder.results().config.seeds.contains(seed)) {
         eprintln!("seed {seed}: already finished");
@@ -130,7 +139,7 @@ fn run_one(
             Progress { bar, device: device.clone(), profile: arguments.profile, tasks: config.tasks, seed: 0 }
         },
     )?;
-    Comparison::of_files(&[out.join(Results::FILE)])?.write(&out.join(REPORT))?;
+    Comparison::read(&[out.join(Results::FILE)])?.write(&out.join(REPORT))?;
     Ok(folder.results().clone())
 }
 

@@ -39,6 +39,15 @@ pub enum Family {
     Tacred,
 }
 
+impl Family {
+    pub(crate) fn of(relations: &[Relation]) -> Self {
+        let tacred = |relation: &Relation| {
+            relation.id.get(..4).is_some_and(|start| ["per:", "org:"].contains(&&*start.to_ascii_lowercase()))
+        };
+        if relations.iter().all(tacred) { Self::Tacred } else { Self::FewRel }
+    }
+}
+
 /// A labelled mention.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Example {
@@ -105,10 +114,7 @@ impl Benchmark {
 
     /// Which paper's settings suit it.
     pub fn family(&self) -> Family {
-        let tacred = |relation: &Relation| {
-            relation.id.get(..4).is_some_and(|start| ["per:", "org:"].contains(&&*start.to_ascii_lowercase()))
-        };
-        if self.relations.iter().all(tacred) { Family::Tacred } else { Family::FewRel }
+        Family::of(&self.relations)
     }
 
     /// The SHA-256 of all that a run reads, wherever the files lie and however they were saved.
@@ -120,10 +126,18 @@ impl Benchmark {
             });
             fields.collect::<Vec<_>>()
         });
-        let content = serde_json::to_vec(&(descriptions, &self.tasks, examples))
-            .expect("strings and numbers serialise");
-        hex::encode(Sha256::digest(content))
+        sha256(&(descriptions, &self.tasks, examples))
     }
+
+    /// The same for the entities' places, which [`digest`](Self::digest) leaves out.
+    pub(crate) fn places_digest(&self) -> String {
+        let examples = self.train.items.iter().chain(&self.held_out.items);
+        sha256(&examples.map(|example| example.mention.spans()).collect::<Vec<_>>())
+    }
+}
+
+fn sha256(content: &impl Serialize) -> String {
+    hex::encode(Sha256::digest(serde_json::to_vec(content).expect("strings and numbers serialise")))
 }
 
 fn read_integers(path: &Path) -> Result<Vec<i64>> {

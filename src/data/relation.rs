@@ -47,7 +47,7 @@ impl Relation {
     }
 
     /// Reads a `.json` object from labels to a description or to `[name, description]`, as FewRel's `pid2name.json` is;
-    /// or a table of label and description, or of label, name and description.
+    /// or what `relata relations --json` prints; or a table of label and description, or of label, name and description.
     pub fn read_all(path: &Path) -> Result<Vec<Self>> {
         let described = |id: &str, texts: &[String]| match texts {
             [] => Some(Self::labelled(id)),
@@ -66,7 +66,9 @@ impl Relation {
                     Error::file(path, format!("{id:?} must have a description, or [name, description]"))
                 })
             };
-            return read_json::<serde_json::Map<_, _>>(path)?.into_iter().map(entry).collect();
+            let object: serde_json::Map<_, _> = read_json(path)?;
+            let listed = object.get("relations").and_then(|list| Vec::deserialize(list).ok());
+            return listed.map_or_else(|| object.into_iter().map(entry).collect(), Ok);
         }
         let (separator, rows) = table::read(path, 2)?;
         let header = rows

@@ -13,6 +13,8 @@ pub struct Batch {
     read_with_gradient: usize,
     /// Where each sequence's tokens start in `read`, and where the last one's end.
     pub offsets: Tensor,
+    /// Whether the gradient stops on entering the upper layers.
+    upper_only: bool,
 }
 
 impl Batch {
@@ -48,10 +50,10 @@ impl Batch {
         let (mut tokens, mut offsets) = (Vec::new(), vec![0]);
         for part in 0..VIEWS - 1 {
             let mut start = 0;
-            for Sequence { ids, parts, .. } in sequences {
-                tokens.extend(parts[part].clone().map(|position| (start + position) as i32));
+            for sequence in sequences {
+                tokens.extend(sequence.parts()[part].clone().map(|position| (start + position) as i32));
                 offsets.push(tokens.len() as i32);
-                start += ids.len();
+                start += sequence.ids.len();
             }
         }
         tokens.resize(device.bucket(tokens.len()), -1);
@@ -65,12 +67,24 @@ impl Batch {
         tape.optional_input("part tokens").map(pool).transpose()
     }
 
-    pub fn fed(tape: &Tape) -> Self {
+    pub fn fed(tape: &Tape, upper_only: bool) -> Self {
         Self {
             spans: tape.input("spans"),
             read: tape.input("read"),
             read_with_gradient: tape.size("read with gradient"),
             offsets: tape.input("offsets"),
+            upper_only,
+        }
+    }
+
+    /// Called before each layer. On entering the top third, it keeps the states as `inner`: there a word's state still
+    /// says what the word is, and above it turns to the task.
+    pub fn enter(&self, layer: usize, layers: usize, x: &mut Var, inner: &mut Var) {
+        if layer == 2 * layers / 3 {
+            *inner = x.detach();
+            if self.upper_only {
+                *x = Var::leaf_with_rows(x.value.clone(), x.gradient_rows());
+            }
         }
     }
 

@@ -4,7 +4,7 @@ use super::batch::Batch;
 use super::bert_config::BertConfig;
 use super::builder::Builder;
 use super::stack::{Axis, Stack};
-use super::{Attention, Model, SOFT_PROMPTS, States, inner_layer};
+use super::{Attention, Model, SOFT_PROMPTS, States};
 use crate::engine::{Dense, Feed, Heads, Lookup, Norm, Parameter, Tape};
 use crate::{Error, Result};
 
@@ -47,9 +47,7 @@ impl Model for Bert {
         )?;
         let mut inner = x.detach();
         for (index, layer) in self.layers.iter().enumerate() {
-            if index == inner_layer(self.layers.len()) {
-                inner = x.detach();
-            }
+            batch.enter(index, self.layers.len(), &mut x, &mut inner);
             let mut mixed =
                 tape.attention(&tape.dense(&x, &layer.qkv, None)?, &batch.spans, self.heads, dropout)?;
             if index + 1 == self.layers.len() {

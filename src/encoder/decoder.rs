@@ -4,7 +4,7 @@ use super::batch::Batch;
 use super::builder::Builder;
 use super::decoder_config::DecoderConfig;
 use super::stack::{Axis, Stack};
-use super::{Attention, EncoderConfig, Model, States, inner_layer};
+use super::{Attention, EncoderConfig, Model, States};
 use crate::engine::{Dense, Device, Feed, Heads, Norm, Parameter, Rotary, Tape, Tensor};
 use crate::{Error, Result};
 
@@ -36,9 +36,7 @@ impl Model for Decoder {
         let mut x = tape.gather(&self.table.var, &tape.input("ids"), tape.size("gradient tokens"))?;
         let mut inner = x.detach();
         for (index, layer) in self.layers.iter().enumerate() {
-            if index == inner_layer(self.layers.len()) {
-                inner = x.detach();
-            }
+            batch.enter(index, self.layers.len(), &mut x, &mut inner);
             let qkv =
                 tape.dense(&tape.rms_norm(&x, &layer.attention_norm, self.epsilon)?, &layer.qkv, None)?;
             let mut mixed =

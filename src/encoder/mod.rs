@@ -60,7 +60,7 @@ pub const DEFAULT_MODEL: &str = "google-bert/bert-base-uncased";
 pub const SOFT_PROMPTS: usize = 64;
 
 /// How many vectors [`Encoder::encode_views`] gives for a sequence.
-pub const VIEWS: usize = 4;
+pub const VIEWS: usize = 5;
 
 /// Tokens ready for an [`Encoder`], and which of their states make the vector.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -68,7 +68,7 @@ pub struct Sequence {
     ids: Vec<u32>,
     pooled: Range<usize>,
     /// What lies between the entities, the head and the tail. In a plain text, each is all of it.
-    parts: [Range<usize>; VIEWS - 1],
+    parts: [Range<usize>; 3],
     cut: bool,
 }
 
@@ -83,9 +83,11 @@ impl Sequence {
         self.pooled.clone()
     }
 
-    /// The positions of the words between a mention's entities, of its head and of its tail.
-    pub fn parts(&self) -> &[Range<usize>; VIEWS - 1] {
-        &self.parts
+    /// The positions that are [pooled](Self::pooled), and those of the words between a mention's entities, of its head
+    /// and of its tail.
+    pub fn parts(&self) -> [Range<usize>; VIEWS - 1] {
+        let [between, head, tail] = self.parts.clone();
+        [self.pooled(), between, head, tail]
     }
 
     /// Whether the text lost a part in order to fit.
@@ -110,8 +112,8 @@ trait Model {
         usize::MAX
     }
 
-    fn vectors(&self, tape: &Tape, dropout: f32) -> Result<Var> {
-        let batch = Batch::fed(tape);
+    fn vectors(&self, tape: &Tape, dropout: f32, upper_only: bool) -> Result<Var> {
+        let batch = Batch::fed(tape, upper_only);
         let States { last, inner } = self.states(tape, &batch, dropout)?;
         let vectors = tape.pool(&last, &batch.offsets)?;
         batch.pool_parts(tape, &inner)?.map_or(Ok(vectors.clone()), |parts| tape.append(&vectors, &parts))
@@ -121,13 +123,8 @@ trait Model {
 struct States {
     /// Of the tokens that the batch reads.
     last: Var,
-    /// Of every token, on entering the [inner layer](inner_layer).
+    /// Of every token, on [entering](Batch::enter) the upper layers.
     inner: Var,
-}
-
-/// Two thirds of the way up, a word's state still says what the word is. Above that it turns to the task.
-fn inner_layer(layers: usize) -> usize {
-    2 * layers / 3
 }
 
 /// Up to this many tokens, launching kernels takes a GPU longer than running them.
@@ -167,7 +164,7 @@ impl Encoder {
             Tensor::zeros(device, DType::F32, VIEWS * FEW_TOKENS, checkpoint.architecture.width())?;
         let (shared, output) = (model.clone(), few_vectors.clone());
         let step: Step = Box::new(move |tape| {
-            let vectors = shared.vectors(tape, 0.0)?.value;
+            let vectors = shared.vectors(tape, 0.0, false)?.value;
             output.slice(0..vectors.rows()).copy_from(&vectors)
         });
         Ok(Self {
@@ -319,15 +316,20 @@ impl Encoder {
 
     /// The vectors of the sequences that were fed to the tape, one f32 row each. `dropout` is BERT's own.
     pub fn forward(&self, tape: &Tape, dropout: f32) -> Result<Var> {
-        let riders = tape.nested().map(|tape| self.model.vectors(&tape, 0.0)).transpose()?;
-        let vectors = self.model.vectors(tape, dropout)?;
+        self.forward_training(tape, dropout, false)
+    }
+
+    /// With `upper_only`, the gradient stops where the inner [views](Self::encode_views) are read, so they stay as they are.
+    pub(crate) fn forward_training(&self, tape: &Tape, dropout: f32, upper_only: bool) -> Result<Var> {
+        let riders = tape.nested().map(|tape| self.model.vectors(&tape, 0.0, false)).transpose()?;
+        let vectors = self.model.vectors(tape, dropout, upper_only)?;
         riders.map_or(Ok(vectors.clone()), |riders| tape.append(&vectors, &riders))
     }
 
     /// The states that [`forward`](Self::forward) would pool, and where each sequence's start. None may be without gradient
     /// on a training tape.
     pub fn states(&self, tape: &Tape, dropout: f32) -> Result<(Var, Tensor)> {
-        let batch = Batch::fed(tape);
+        let batch = Batch::fed(tape, false);
         Ok((self.model.states(tape, &batch, dropout)?.last, batch.offsets))
     }
 }

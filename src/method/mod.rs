@@ -3,6 +3,7 @@
 mod anchors;
 mod classifier;
 mod clustering;
+mod discriminant;
 mod hpcl;
 mod hpcl_classify;
 mod hpcl_config;
@@ -18,7 +19,6 @@ mod sirus_loss;
 mod train;
 mod variant;
 mod vectors;
-mod whitening;
 
 pub use classifier::Prediction;
 pub(crate) use classifier::require_finite;

@@ -7,8 +7,8 @@ use rayon::prelude::*;
 
 use super::anchors::Anchors;
 use super::classifier::{best, ranked};
+use super::discriminant::{Scatter, boost};
 use super::vectors::scaled;
-use super::whitening::Scatter;
 use super::{Labelled, RelataConfig};
 use crate::Result;
 use crate::engine::{Device, Tensor};
@@ -34,6 +34,8 @@ struct Calibration {
 pub struct OpenClassifier {
     /// One for each relation, and then the [objections](Labelled::objections).
     views: Vec<Anchors>,
+    /// Which of the encoder's views those are: the ones that have a weight.
+    used: Vec<usize>,
     relations: usize,
     negatives: usize,
     threshold: f32,
@@ -47,18 +49,14 @@ impl OpenClassifier {
 
     /// The same with relata's linear discriminant, in each of an encoder's [views](crate::encoder::VIEWS).
     pub fn with_views(views: &[Labelled], config: &RelataConfig, device: &Device) -> Result<Self> {
-        let boosts: Vec<_> = views[0].examples.iter().map(|examples| config.boost(examples.len())).collect();
+        let boosts: Vec<_> = views[0].examples.iter().map(|examples| boost(examples.len())).collect();
         // Only their ratios count, so that the threshold holds for any number of examples.
         let usual = boosts.iter().sum::<f32>() / boosts.len() as f32;
+        let boosts = scaled(&boosts, usual.recip());
         let discriminate = |view: &Labelled, directions: Vec<f32>| {
             let mut scatter = Scatter::new(view.background.len());
             scatter.add(&view.examples);
-            let anchors = scatter.anchors(&directions, config.shrinkage as f32)?;
-            Ok(anchors
-                .chunks(view.background.len())
-                .zip(&boosts)
-                .flat_map(|(anchor, boost)| scaled(anchor, boost / usual))
-                .collect())
+            scatter.anchors(&directions, &boosts, config.shrinkage as f32)
         };
         Self::build(views, &config.shares(), &ALL_VIEWS, discriminate, device)
     }
@@ -71,17 +69,21 @@ impl OpenClassifier {
         device: &Device,
     ) -> Result<Self> {
         assert_eq!(views.len(), shares.len());
-        let prepare = |view: &Labelled| {
+        let (used, shares): (Vec<_>, Vec<_>) = (0..).zip(shares).filter(|(_, share)| **share > 0.0).unzip();
+        let prepare = |&view: &usize| {
+            let view = &views[view];
             let centre = view.centre();
             let rows = [anchors(view, view.directions(&centre))?, view.objections(&centre)].concat();
             Ok((view.cohesion(&centre).unwrap_or(calibration.usual_cohesion), centre, rows))
         };
-        let prepared: Vec<_> = views.par_iter().map(prepare).collect::<Result<_>>()?;
-        let cohesion: f32 = prepared.iter().zip(shares).map(|((cohesion, ..), share)| share * cohesion).sum();
+        let prepared: Vec<_> = used.par_iter().map(prepare).collect::<Result<_>>()?;
+        let cohesion: f32 =
+            prepared.iter().zip(&shares).map(|((cohesion, ..), &share)| share * cohesion).sum();
         let relations = views[0].examples.len();
         // The more relations there are, the nearer the best of them comes by chance.
         let chance = relations as f32 / (relations as f32 + 0.5);
         Ok(Self {
+            used,
             relations,
             negatives: views[0].negatives.len(),
             threshold: chance * (calibration.floor + COHESION_SHARE * cohesion),
@@ -100,7 +102,8 @@ impl OpenClassifier {
 
     /// An answer for each row, given as many views as the classifier has.
     pub fn answer_views(&self, queries: &[Tensor]) -> Result<Vec<Answer>> {
-        Anchors::map_scores(&self.views, queries, |products| {
+        let queries: Vec<_> = self.used.iter().map(|&view| queries[view].clone()).collect();
+        Anchors::map_scores(&self.views, &queries, |products| {
             let mut products = products.iter().copied();
             let mut take = |count| products.by_ref().take(count).collect::<Vec<_>>();
             let [scores, mirror_leads, negatives, examples] =

@@ -1,19 +1,22 @@
-//! relata's own method. It trains the encoder on the first task alone, so nothing that it has measured goes stale, and
-//! from then on only adds to a linear discriminant in each of four views.
+//! relata's own method. After the first task the encoder's lower layers stay as they are, so what is measured there
+//! never goes stale, and a linear discriminant can use every example. The top layers go on learning, with rehearsal.
 
-use rand::SeedableRng;
 use rayon::prelude::*;
 
 use super::anchors::Anchors;
 use super::classifier::{require_finite, require_relations};
-use super::vectors::{difference, mean, mean_direction, scaled};
-use super::whitening::Scatter;
+use super::discriminant::{Scatter, boost};
+use super::vectors::{add, difference, mean, mean_direction, scaled, unit};
 use super::{Lesson, Prediction, Random, RelataConfig, Sirus, SirusConfig};
 use crate::Result;
 use crate::encoder::{Encoder, Sequence, VIEWS};
 use crate::engine::Tensor;
 
-/// A learner that keeps no sentence: only a mean for each relation and view, and a covariance for each view.
+/// How much of its memory's movement a prototype follows. Rehearsal moves the memory more than the rest of its relation.
+const DRIFT_SHARE: f32 = 0.5;
+
+/// A learner. Of each relation it keeps the memory, the description, a count and five vectors; and for all of them
+/// together, a covariance in each inner view.
 ///
 /// ```
 /// # use rand::SeedableRng;
@@ -31,25 +34,28 @@ use crate::engine::Tensor;
 ///
 /// let born = Mention::at("ada was born in lima .", 0..3, 16..20).unwrap();
 /// let works = Mention::at("omar works for the bank .", 0..4, 15..23).unwrap();
-/// let lesson = |mention: &Mention| {
-///     Ok::<_, relata::Error>(Lesson { description: template.description("")?, examples: vec![template.mention(mention)?] })
+/// let lesson = |description: &str, mention: &Mention| -> relata::Result<Lesson> {
+///     Ok(Lesson { description: template.description(description)?, examples: vec![template.mention(mention)?] })
 /// };
-/// relata.learn(&[&lesson(&born)?], &[&lesson(&born.reversed())?], |_step| {})?;
-/// relata.learn(&[&lesson(&works)?], &[], |_step| {})?;
+/// relata.learn(&[&lesson("born in", &born)?], &[&lesson("born in", &born.reversed())?], |_step| {})?;
+/// relata.learn(&[&lesson("works for", &works)?], &[], |_step| {})?;
 /// assert_eq!(relata.predict(&[&template.mention(&works)?])?[0].relation, 1);
 /// # Ok::<(), relata::Error>(())
 /// ```
 pub struct Relata<'a> {
     encoder: &'a Encoder,
+    /// Trains, and holds the memory.
+    sirus: Sirus<'a>,
     training: SirusConfig,
     config: RelataConfig,
-    random: Random,
-    views: Vec<View>,
-    /// How many examples each relation had.
-    counts: Vec<usize>,
+    /// For each relation, its examples' mean direction less the drift's share of its memory's, as they were when it was learned.
+    offsets: Vec<Vec<f32>>,
+    inner: Vec<InnerView>,
+    /// For each relation, from its number of examples.
+    boosts: Vec<f32>,
 }
 
-struct View {
+struct InnerView {
     /// Each relation's mean direction, end to end.
     means: Vec<f32>,
     scatter: Scatter,
@@ -63,20 +69,22 @@ impl<'a> Relata<'a> {
         config: RelataConfig,
         random: Random,
     ) -> Result<Self> {
-        training.validate().and_then(|()| config.validate())?;
-        let views =
-            (0..VIEWS).map(|_| View { means: Vec::new(), scatter: Scatter::new(encoder.width()) }).collect();
-        Ok(Self { encoder, training, config, random, views, counts: Vec::new() })
+        config.validate()?;
+        let sirus = Sirus::resume(encoder, training.clone(), random)?;
+        let inner = (1..VIEWS)
+            .map(|_| InnerView { means: Vec::new(), scatter: Scatter::new(encoder.width()) })
+            .collect();
+        Ok(Self { encoder, sirus, training, config, offsets: Vec::new(), inner, boosts: Vec::new() })
     }
 
     /// How many steps [`learn`](Self::learn) would take.
     pub fn steps_for(&self, task: &[&Lesson], mirrors: &[&Lesson]) -> usize {
-        self.training
-            .steps_for(self.trained_on(task, mirrors).iter().map(|lesson| lesson.examples.len()).sum())
+        let (training, lessons) = self.plan(self.sirus.memory(), task, mirrors);
+        training.steps_for(lessons.iter().map(|lesson| lesson.examples.len()).sum())
     }
 
     /// Learns new relations. `mirrors` are the same with head and tail exchanged, and only the first task needs them.
-    /// Calls `on_step` with the steps taken, and returns the mean loss, or 0 if there was no step.
+    /// Calls `on_step` with the steps taken, and returns the mean loss.
     pub fn learn(
         &mut self,
         task: &[&Lesson],
@@ -84,24 +92,35 @@ impl<'a> Relata<'a> {
         on_step: impl FnMut(usize),
     ) -> Result<f32> {
         Lesson::check_task(task)?;
-        let loss = match self.steps_for(task, mirrors) {
-            0 => 0.0,
-            _ => Sirus::resume(self.encoder, self.training.clone(), Random::from_rng(&mut self.random))?
-                .train(&self.trained_on(task, mirrors), on_step)?,
-        };
+        let memory = self.sirus.memory().to_vec();
+        let (training, lessons) = self.plan(&memory, task, mirrors);
+        let loss = self.sirus.train_as(&training, &lessons, on_step)?;
+
         let (width, examples): (_, Vec<_>) =
             (self.encoder.width(), task.iter().flat_map(|lesson| &lesson.examples).collect());
-        let vectors: Vec<_> =
+        let views: Vec<_> =
             self.encoder.encode_views(&examples)?.iter().map(Tensor::to_f32).collect::<Result<_>>()?;
-        vectors.iter().try_for_each(|vectors| require_finite(vectors))?;
-        self.views.par_iter_mut().zip(&vectors).for_each(|(view, vectors)| {
-            let mut rows = vectors.chunks(width);
-            let relations: Vec<Vec<_>> =
-                task.iter().map(|lesson| rows.by_ref().take(lesson.examples.len()).collect()).collect();
-            view.means.extend(relations.iter().flat_map(|examples| mean_direction(examples)));
-            view.scatter.add(&relations);
+        views.iter().try_for_each(|vectors| require_finite(vectors))?;
+        let by_relation = |view: usize| -> Vec<Vec<_>> {
+            let mut rows = views[view].chunks(width);
+            task.iter().map(|lesson| rows.by_ref().take(lesson.examples.len()).collect()).collect()
+        };
+        for (lesson, vectors) in task.iter().zip(by_relation(0)) {
+            let kept: Vec<_> = self
+                .sirus
+                .remember(lesson, &vectors.concat())
+                .into_iter()
+                .map(|place| vectors[place])
+                .collect();
+            self.offsets
+                .push(difference(&mean_direction(&vectors), &scaled(&mean_direction(&kept), DRIFT_SHARE)));
+            self.boosts.push(boost(vectors.len()));
+        }
+        self.inner.par_iter_mut().zip(1..VIEWS).for_each(|(inner, view)| {
+            let relations = by_relation(view);
+            inner.means.extend(relations.iter().flat_map(|vectors| mean_direction(vectors)));
+            inner.scatter.add(&relations);
         });
-        self.counts.extend(task.iter().map(|lesson| lesson.examples.len()));
         Ok(loss)
     }
 
@@ -112,37 +131,68 @@ impl<'a> Relata<'a> {
 
     /// The same, from their views.
     pub(crate) fn classify(&self, queries: &[Tensor]) -> Result<Vec<Prediction>> {
-        require_relations(self.counts.len())?;
-        let (Self { config, counts, .. }, width) = (self, self.encoder.width());
-        let solve = |view: &View| {
-            let centre = mean(&view.means, width);
-            let centred: Vec<_> =
-                view.means.chunks(width).flat_map(|mean| difference(mean, &centre)).collect();
-            let anchors = view.scatter.anchors(&centred, config.shrinkage as f32)?;
-            let boosted = anchors
-                .chunks(width)
-                .zip(counts)
-                .flat_map(|(anchor, &count)| scaled(anchor, config.boost(count)));
-            Ok((centre, boosted.collect()))
-        };
-        let solved: Vec<(_, Vec<_>)> = self.views.par_iter().map(solve).collect::<Result<_>>()?;
-        let views = solved.iter().zip(config.shares());
+        require_relations(self.boosts.len())?;
+        let (boosts, shrinkage) = (&self.boosts, self.config.shrinkage as f32);
+        let inner: Vec<_> =
+            self.inner.par_iter().map(|view| view.anchors(boosts, shrinkage)).collect::<Result<_>>()?;
+        let views = [self.top_anchors()?].into_iter().chain(inner).zip(self.config.shares());
         let views: Vec<_> = views
-            .map(|((centre, anchors), share)| Anchors::new(centre, anchors, share, self.encoder.device()))
+            .map(|((centre, anchors), share)| Anchors::new(&centre, &anchors, share, self.encoder.device()))
             .collect::<Result<_>>()?;
         Anchors::map_scores(&views, queries, Prediction::best_of)
     }
 
-    /// Each relation's mean in the first view, end to end.
-    pub(crate) fn prototypes(&self) -> &[f32] {
-        &self.views[0].means
+    /// Where each relation's mean should be under the encoder as it is now, end to end.
+    pub(crate) fn prototypes(&self) -> Result<Vec<f32>> {
+        let memory = self.sirus.example_vectors(&self.sirus.memory().iter().collect::<Vec<_>>())?;
+        let prototype = |(mut offset, kept): (Vec<f32>, Vec<f32>)| {
+            add(
+                &mut offset,
+                &mean_direction(&kept.chunks(self.encoder.width()).collect::<Vec<_>>()),
+                DRIFT_SHARE,
+            );
+            offset
+        };
+        Ok(self.offsets.iter().cloned().zip(memory).flat_map(prototype).collect())
     }
 
-    fn trained_on<'b>(&self, task: &[&'b Lesson], mirrors: &[&'b Lesson]) -> Vec<&'b Lesson> {
-        match (self.counts.is_empty(), self.config.mirrors) {
-            (true, true) => [task, mirrors].concat(),
-            (true, false) => task.to_vec(),
-            (false, _) => Vec::new(),
+    /// The centre, and for each relation the direction halfway between its centred prototype and description.
+    fn top_anchors(&self) -> Result<(Vec<f32>, Vec<f32>)> {
+        let (width, prototypes) = (self.encoder.width(), self.prototypes()?);
+        let descriptions: Vec<_> = self.sirus.memory().iter().map(|lesson| &lesson.description).collect();
+        let descriptions: Vec<_> =
+            self.encoder.encode(&descriptions)?.to_f32()?.chunks(width).flat_map(unit).collect();
+        let (centre, usual_description) = (mean(&prototypes, width), mean(&descriptions, width));
+        let anchor = |(prototype, description): (&[f32], &[f32])| {
+            let mut sum = unit(&difference(prototype, &centre));
+            add(&mut sum, &unit(&difference(description, &usual_description)), 1.0);
+            unit(&sum)
+        };
+        let anchors = prototypes.chunks(width).zip(descriptions.chunks(width)).flat_map(anchor).collect();
+        Ok((centre, anchors))
+    }
+
+    /// How the next task trains, and on what.
+    fn plan<'b>(
+        &self,
+        memory: &'b [Lesson],
+        task: &[&'b Lesson],
+        mirrors: &[&'b Lesson],
+    ) -> (SirusConfig, Vec<&'b Lesson>) {
+        if memory.is_empty() {
+            let mirrors = if self.config.mirrors { mirrors } else { &[] };
+            return (self.config.first_training(&self.training), [task, mirrors].concat());
         }
+        (self.config.later_training(&self.training), memory.iter().chain(task.iter().copied()).collect())
+    }
+}
+
+impl InnerView {
+    /// The centre, and each relation's discriminant.
+    fn anchors(&self, boosts: &[f32], shrinkage: f32) -> Result<(Vec<f32>, Vec<f32>)> {
+        let width = self.means.len() / boosts.len();
+        let centre = mean(&self.means, width);
+        let centred: Vec<_> = self.means.chunks(width).flat_map(|mean| difference(mean, &centre)).collect();
+        Ok((centre, self.scatter.anchors(&centred, boosts, shrinkage)?))
     }
 }

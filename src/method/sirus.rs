@@ -86,7 +86,8 @@ impl<'a> Sirus<'a> {
             taken = step;
             on_step(step);
         })?;
-        self.remember(task)?;
+        let vectors = self.example_vectors(task)?;
+        task.iter().zip(&vectors).for_each(|(lesson, vectors)| drop(self.remember(lesson, vectors)));
         if taken == all {
             return Ok(loss);
         }
@@ -122,8 +123,18 @@ impl<'a> Sirus<'a> {
     }
 
     /// Trains on these lessons alone, and remembers nothing of them.
-    pub(crate) fn train(&mut self, lessons: &[&Lesson], mut on_step: impl FnMut(usize)) -> Result<f32> {
-        let Self { encoder, config, adam, cmi_matrix, random, .. } = self;
+    pub(crate) fn train(&mut self, lessons: &[&Lesson], on_step: impl FnMut(usize)) -> Result<f32> {
+        self.train_as(&self.config.clone(), lessons, on_step)
+    }
+
+    /// The same with other settings.
+    pub(super) fn train_as(
+        &mut self,
+        config: &SirusConfig,
+        lessons: &[&Lesson],
+        mut on_step: impl FnMut(usize),
+    ) -> Result<f32> {
+        let Self { encoder, adam, cmi_matrix, random, .. } = self;
         if config.epochs == 0 {
             return Ok(0.0);
         }
@@ -163,17 +174,20 @@ impl<'a> Sirus<'a> {
         })
     }
 
-    fn remember(&mut self, task: &[&Lesson]) -> Result<()> {
-        for (lesson, vectors) in task.iter().zip(self.example_vectors(task)?) {
-            let kept = memory::most_typical(&vectors, self.encoder.width(), self.config.memory_size);
-            let examples = kept.into_iter().map(|index| lesson.examples[index].clone()).collect();
-            self.memory.push(Lesson { description: lesson.description.clone(), examples });
-        }
-        Ok(())
+    /// Keeps the most typical examples, given the vectors of all end to end, and returns their places.
+    pub(super) fn remember(&mut self, lesson: &Lesson, vectors: &[f32]) -> Vec<usize> {
+        let kept = memory::most_typical(vectors, self.encoder.width(), self.config.memory_size);
+        let examples = kept.iter().map(|&index| lesson.examples[index].clone()).collect();
+        self.memory.push(Lesson { description: lesson.description.clone(), examples });
+        kept
+    }
+
+    pub(super) fn memory(&self) -> &[Lesson] {
+        &self.memory
     }
 
     /// For each lesson, the vectors of its examples, end to end.
-    fn example_vectors(&self, lessons: &[&Lesson]) -> Result<Vec<Vec<f32>>> {
+    pub(super) fn example_vectors(&self, lessons: &[&Lesson]) -> Result<Vec<Vec<f32>>> {
         let examples: Vec<_> = lessons.iter().flat_map(|lesson| &lesson.examples).collect();
         let mut values = self.encoder.encode(&examples)?.to_f32()?.into_iter();
         Ok(lessons

@@ -102,8 +102,8 @@ impl SirusConfig {
         self.epochs * examples.div_ceil(self.batch_size)
     }
 
-    pub(super) fn uses_descriptions(&self) -> bool {
-        self.alpha > 0.0 || self.cmi_weight > 0.0 || self.triplet_weight > 0.0
+    pub(crate) fn uses_clusters(&self) -> bool {
+        self.alpha > 0.0 || self.triplet_weight > 0.0
     }
 
     /// The template that these settings describe.

@@ -30,7 +30,7 @@ impl Objective for SirusLoss<'_> {
     type Batch = [usize];
 
     /// One packed batch holds the sentences, their descriptions, and then, with no gradient, the other
-    /// descriptions. Within a step, a relation's label is the place of its description in that order.
+    /// descriptions; each only if a loss needs it. Within a step, a relation's label is the place of its description in that order.
     fn feed(&self, feed: &mut Feed, batch: &[usize], random: &mut Random) -> Result<()> {
         let mut counts = vec![0; self.descriptions.len()];
         batch.iter().for_each(|&example| counts[self.examples[example].1] += 1);
@@ -49,14 +49,14 @@ impl Objective for SirusLoss<'_> {
             feed.array(rows_name, examples.iter().map(|&example| example as i32));
             feed.array(labels_name, examples.iter().map(|&example| labels[self.examples[example].1]));
         }
-        let mut sequences: Vec<_> = batch.iter().map(|&example| self.examples[example].0).collect();
-        if !self.config.uses_descriptions() {
-            return self.encoder.feed(feed, &sequences, batch.len());
-        }
-        sequences.extend(order().map(|relation| self.descriptions[relation]));
-        feed.array("description labels", 0..counts.len() as i32);
-        feed.array("description counts", order().map(|relation| counts[relation]));
-        if self.config.variant.clustering != Clustering::Agglomerative {
+        let described: Vec<_> = match (self.config.uses_clusters(), self.config.cmi_weight > 0.0) {
+            (true, _) => order().collect(),
+            (false, true) => present.clone(),
+            (false, false) => Vec::new(),
+        };
+        feed.array("description labels", 0..described.len() as i32);
+        feed.array("description counts", described.iter().map(|&relation| counts[relation]));
+        if self.config.uses_clusters() && self.config.variant.clustering != Clustering::Agglomerative {
             // The vectors are a step old, since the host cannot wait in the middle of a graph.
             let values = self.bank.slice(self.examples.len()..self.bank.rows()).to_f32()?;
             let clusters =
@@ -64,27 +64,23 @@ impl Objective for SirusLoss<'_> {
             feed.array("clusters", order().map(|relation| clusters[relation] as i32));
             feed.array("description rows", order().map(|relation| (self.examples.len() + relation) as i32));
         }
-        self.encoder.feed(feed, &sequences, batch.len() + present.len())
+        let sentences = batch.iter().map(|&example| self.examples[example].0);
+        let sequences: Vec<_> =
+            sentences.chain(described.iter().map(|&relation| self.descriptions[relation])).collect();
+        self.encoder.feed(feed, &sequences, batch.len() + present.len().min(described.len()))
     }
 
     fn terms(&self, tape: &Tape) -> Result<Vec<(f32, Var)>> {
         let (config, labels) = (self.config, tape.input("labels"));
-        let vectors = self.encoder.forward(tape, config.dropout as f32)?;
-        if !config.uses_descriptions() {
+        let vectors =
+            self.encoder.forward_training(tape, config.dropout as f32, config.variant.upper_only)?;
+        if vectors.value.rows() == labels.rows() {
             return self.against_bank(tape, &vectors, None);
         }
         let z = tape.slice(&vectors, 0..labels.rows())?;
         let d = tape.slice(&vectors, labels.rows()..vectors.value.rows())?;
-
-        let similarity = tape.cosine(&d.detach(), &d.detach())?.value;
-        let clusters = match tape.optional_input("clusters") {
-            Some(clusters) => {
-                self.bank.scatter(&tape.input("description rows"), &d.value).map(|()| clusters)?
-            }
-            None => tape.cluster(&similarity, config.cluster_threshold as f32)?,
-        };
-        let weights = tape.cluster_weights(&similarity, &clusters, config.alpha as f32)?;
-        let mut terms = self.against_bank(tape, &z, Some(weights.clone()))?;
+        let (clusters, weights) = config.uses_clusters().then(|| self.cluster(tape, &d)).transpose()?.unzip();
+        let mut terms = self.against_bank(tape, &z, weights.clone())?;
 
         // Eq. 6: sentences against descriptions, each a negative once for every example of it in the batch.
         let to_descriptions = tape.cosine(&z, &d)?;
@@ -96,11 +92,12 @@ impl Objective for SirusLoss<'_> {
             row_labels: labels.clone(),
             column_labels: tape.input("description labels"),
             column_counts: Some(tape.input("description counts")),
-            class_weights: Some(weights),
+            class_weights: weights,
             temperature: config.cmi_temperature as f32,
         };
         terms.push((config.cmi_weight as f32, tape.info_nce(&cmi_scores, contrast)?));
 
+        let Some(clusters) = clusters else { return Ok(terms) };
         // Eq. 7: the description above its cluster's centroid, and that above the nearest other.
         let to_centroids = tape.cosine(&z, &Var::constant(tape.cluster_means(&d.value, &clusters)?))?;
         let margins = [config.description_margin as f32, config.cluster_margin as f32];
@@ -111,6 +108,19 @@ impl Objective for SirusLoss<'_> {
 }
 
 impl SirusLoss<'_> {
+    /// Each description's cluster, and the weights of negatives.
+    fn cluster(&self, tape: &Tape, d: &Var) -> Result<(Tensor, Tensor)> {
+        let similarity = tape.cosine(&d.detach(), &d.detach())?.value;
+        let clusters = match tape.optional_input("clusters") {
+            Some(clusters) => {
+                self.bank.scatter(&tape.input("description rows"), &d.value).map(|()| clusters)?
+            }
+            None => tape.cluster(&similarity, self.config.cluster_threshold as f32)?,
+        };
+        tape.cluster_weights(&similarity, &clusters, self.config.alpha as f32)
+            .map(|weights| (clusters, weights))
+    }
+
     /// Eq. 3, and CPL's loss if it has a weight.
     fn against_bank(&self, tape: &Tape, z: &Var, class_weights: Option<Tensor>) -> Result<Vec<(f32, Var)>> {
         let (config, variant) = (self.config, &self.config.variant);

@@ -41,6 +41,8 @@ pub struct Variant {
     pub mcl_weight: f64,
     /// Its margin.
     pub mcl_margin: f64,
+    /// Whether only the top third of the layers trains.
+    pub upper_only: bool,
     /// When the memory is trained on.
     pub rehearsal: Rehearsal,
     /// How to predict.
@@ -55,6 +57,7 @@ impl Default for Variant {
             dbscan_points: 2,
             mcl_weight: 0.0,
             mcl_margin: 0.3,
+            upper_only: false,
             rehearsal: Rehearsal::Mixed,
             score: Score::Cosines,
         }

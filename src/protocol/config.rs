@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use super::{Overrides, PUBLISHED_SEEDS};
 use crate::data::{Benchmark, Family, Split};
@@ -110,6 +111,20 @@ impl ContinualConfig {
             relata: RelataConfig::default(),
             encoder,
         })
+    }
+
+    /// The keys that, given the others, have no effect.
+    pub fn idle_keys(&self) -> Vec<String> {
+        let keys = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect();
+        let mut idle: Vec<_> = match (self.method, json!(self.relata)) {
+            (Method::Relata, _) => keys(&["rehearsal", "score"]),
+            (_, own) => own.as_object().into_iter().flat_map(|own| own.keys().cloned()).collect(),
+        };
+        if !self.sirus.uses_clusters() {
+            idle.extend(keys(&["clustering", "cluster_threshold", "relations_per_cluster", "dbscan_points"]));
+            idle.extend(keys(&["description_margin", "cluster_margin"]));
+        }
+        idle
     }
 
     /// Names the first value that is out of range for this benchmark.

@@ -13,6 +13,7 @@ pub struct Task<'a> {
     pub mirrors: Vec<&'a Lesson>,
 }
 
+#[expect(clippy::large_enum_variant, reason = "there is one at a time")]
 pub enum Learner<'a> {
     Relata(Relata<'a>),
     /// SIRUS, or one of its variants.
@@ -56,7 +57,7 @@ impl<'a> Learner<'a> {
     /// One vector for each relation, end to end.
     pub fn prototypes(&self) -> Result<Vec<f32>> {
         match self {
-            Self::Relata(relata) => Ok(relata.prototypes().to_vec()),
+            Self::Relata(relata) => relata.prototypes(),
             Self::Rehearsing(sirus) => sirus.prototypes(),
         }
     }

@@ -34,5 +34,6 @@ pub use order::{PUBLISHED_SEEDS, task_order};
 pub use overrides::Overrides;
 pub use results::{Results, Run};
 pub use run_folder::RunFolder;
+pub(crate) use run_folder::changed_keys;
 pub use sweep::Combination;
 pub use workers::{Experiment, Observer};

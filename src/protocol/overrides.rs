@@ -68,6 +68,11 @@ impl Overrides {
         .transpose()
     }
 
+    /// Whether a key has been given.
+    pub fn has(&self, key: &str) -> bool {
+        self.entries.iter().any(|(_, known, _)| known == key)
+    }
+
     /// For each key, where its winning value came from, and that value.
     pub(super) fn latest(&self) -> BTreeMap<&str, (&str, &Value)> {
         self.entries.iter().map(|(origin, key, value)| (&key[..], (&origin[..], value))).collect()

@@ -1,5 +1,6 @@
 //! What `results.json` holds.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -48,6 +49,9 @@ pub struct Results {
     pub config: ContinualConfig,
     /// The [digest](crate::data::Benchmark::digest) of the data.
     pub data_sha256: String,
+    /// That of the entities' places, if the method reads them.
+    #[serde(default)]
+    pub places_sha256: String,
     /// The data's relations. Runs refer to them by number, from 0.
     #[serde(default)]
     pub relations: Vec<Relation>,
@@ -71,28 +75,39 @@ impl Results {
     /// Reads a file of this version or an earlier one.
     pub fn read(path: &Path) -> Result<Self> {
         let results: Self = read_versioned(path, Self::FORMAT_VERSION)?;
-        let damaged = |run: &Run, how: &str| {
-            Err(Error::file(path, format!("this is damaged: seed {} {how}", run.seed)))
-        };
-        for run in &results.runs {
-            if run.accuracy.is_empty()
-                || run.accuracy.len() != results.config.tasks
-                || !run.task_accuracy.iter().map(Vec::len).eq(1..=run.accuracy.len())
-            {
-                return damaged(run, "lacks some tasks");
-            }
-            let mut numbers =
-                run.confusion.iter().flat_map(|entry| &entry[..2]).chain(run.similar.iter().flatten());
-            if !results.relations.is_empty() && numbers.any(|&number| number >= results.relations.len()) {
-                return damaged(run, "refers to a relation that is not listed");
-            }
+        match results.runs.iter().find_map(|run| Some((run.seed, results.flaw(run)?))) {
+            Some((seed, flaw)) => Err(Error::file(path, format!("this is damaged: seed {seed} {flaw}"))),
+            None => Ok(results),
         }
-        Ok(results)
+    }
+
+    fn flaw(&self, run: &Run) -> Option<&'static str> {
+        let tasks = run.accuracy.len();
+        if tasks == 0 || tasks != self.config.tasks || !run.task_accuracy.iter().map(Vec::len).eq(1..=tasks) {
+            return Some("lacks some tasks");
+        }
+        let mut percentages = run.accuracy.iter().chain(run.task_accuracy.iter().flatten());
+        if !percentages.all(|value| (0.0..=100.0).contains(value))
+            || ![run.train_seconds, run.eval_seconds].iter().all(|value| (0.0..1e12).contains(value))
+        {
+            return Some("has a figure that is out of range");
+        }
+        let clustered = run.similar.concat();
+        let mut numbers = run.confusion.iter().flat_map(|entry| &entry[..2]).chain(&clustered);
+        if !self.relations.is_empty() && numbers.any(|&number| number >= self.relations.len()) {
+            return Some("refers to a relation that is not listed");
+        }
+        (clustered.iter().collect::<HashSet<_>>().len() < clustered.len())
+            .then_some("clusters a relation twice")
     }
 
     /// The same experiment with other runs.
     pub fn with_runs(&self, runs: Vec<Run>) -> Self {
-        Self { relations: self.relations.clone(), ..Self::new(&self.config, self.data_sha256.clone(), runs) }
+        Self {
+            places_sha256: self.places_sha256.clone(),
+            relations: self.relations.clone(),
+            ..Self::new(&self.config, self.data_sha256.clone(), runs)
+        }
     }
 
     /// Summarises runs, each of which has `config.tasks` accuracies.
@@ -111,6 +126,7 @@ impl Results {
             format_version: Self::FORMAT_VERSION,
             config,
             data_sha256,
+            places_sha256: String::new(),
             relations: Vec::new(),
             device: devices.join(", "),
             mean,

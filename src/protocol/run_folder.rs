@@ -4,10 +4,10 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
-use super::{ContinualConfig, Results, Run};
-use crate::data::{Relation, lock_folder, write_json};
+use super::{ContinualConfig, Method, Results, Run};
+use crate::data::{Benchmark, lock_folder, write_json};
 use crate::{Error, Result};
 
 /// An output folder, locked against other writers for as long as this lives.
@@ -36,9 +36,15 @@ impl RunFolder {
         Ok(Self { path, results, _lock: lock })
     }
 
-    /// Has the next write list these relations.
-    pub(super) fn describe(&mut self, relations: &[Relation]) {
-        self.results.relations = relations.to_vec();
+    /// Takes in what the data's digest does not cover. Like [`open`](Self::open), it refuses other data.
+    pub(super) fn describe(&mut self, benchmark: &Benchmark) -> Result<()> {
+        let Results { config, places_sha256, relations, runs, .. } = &mut self.results;
+        let places = if config.method == Method::Relata { benchmark.places_digest() } else { String::new() };
+        if !runs.is_empty() {
+            require_same(&self.path, (&(), places_sha256), (&(), &places), "")?;
+        }
+        (*places_sha256, *relations) = (places, benchmark.relations.clone());
+        Ok(())
     }
 
     /// The runs finished so far.
@@ -66,22 +72,28 @@ pub(super) fn require_same<T: Serialize>(
     free_key: &str,
 ) -> Result<()> {
     let (old, new) = (json!(earlier.0), json!(now.0));
-    let changed =
-        old.as_object().into_iter().flatten().filter(|(key, value)| *key != free_key && new[key] != **value);
-    let mut changes: Vec<_> =
-        changed.map(|(key, value)| format!("{key} = {value}, not {}", new[key])).collect();
+    let refuse = |cause: &str, remedy: &str| {
+        Err(Error::file(path, format!("these results were made with {cause}; {remedy}choose another --out")))
+    };
+    let change = |key: &str| format!("{key} = {}, not {}", old[key], new[key]);
     // Another method has other defaults, which would bury the cause.
-    if changes.first().is_some_and(|first| first.starts_with("method ")) {
-        changes.truncate(1);
+    if let Some(method) = old["method"].as_str().filter(|_| old["method"] != new["method"]) {
+        return refuse(&change("method"), &format!("give --method {method}, or "));
     }
-    if changes.is_empty() && earlier.1 != now.1 {
-        changes.push("other data".into());
+    let changes: Vec<_> = changed_keys(&old, &new).filter(|key| *key != free_key).map(change).collect();
+    match (changes.is_empty(), earlier.1 == now.1) {
+        (true, true) => Ok(()),
+        (true, false) => refuse("other data", ""),
+        (false, _) => refuse(&changes.join(", and "), ""),
     }
-    if changes.is_empty() {
-        return Ok(());
-    }
-    Err(Error::file(
-        path,
-        format!("these results were made with {}; choose another --out", changes.join(", and ")),
-    ))
+}
+
+/// The keys of one config that another has other values for.
+pub(crate) fn changed_keys<'a>(config: &'a Value, other: &Value) -> impl Iterator<Item = &'a str> {
+    config
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(|(key, value)| other[key] != **value)
+        .map(|(key, _)| &key[..])
 }

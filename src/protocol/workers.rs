@@ -43,7 +43,7 @@ impl Experiment<'_> {
         folder: &mut RunFolder,
         observer: impl Fn(DeviceChoice, &Device) -> O + Sync,
     ) -> Result<()> {
-        folder.describe(&self.benchmark.relations);
+        folder.describe(self.benchmark)?;
         let finished = &folder.results().config.seeds;
         let pending: Vec<_> =
             self.config.seeds.iter().rev().copied().filter(|seed| !finished.contains(seed)).collect();

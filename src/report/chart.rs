@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::comparison::{Labelled, Section};
+use super::section::{Labelled, Section};
 
 /// Of the plot, in the SVG's units.
 const WIDTH: f64 = 820.0;

@@ -5,14 +5,9 @@ use std::collections::btree_map::Entry;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
-
-use super::published::Published;
-use crate::data::Family;
-use crate::encoder::EncoderConfig;
+use super::section::Section;
 use crate::error::InFile;
-use crate::method::RelataConfig;
-use crate::protocol::{ContinualConfig, Method, Results, Run};
+use crate::protocol::{Results, Run};
 use crate::{Error, Result};
 
 /// The results of some run folders. Seeds are averaged only where the data and every other setting agree.
@@ -20,31 +15,18 @@ pub struct Comparison {
     pub(super) sections: Vec<Section>,
 }
 
-/// The experiments on one set of data.
-pub(super) struct Section {
-    pub title: String,
-    pub experiments: Vec<Labelled>,
-    pub published: Option<&'static Published>,
-}
-
-pub(super) struct Labelled {
-    pub label: String,
-    pub results: Results,
-}
-
 /// Each seed's run, and the file that it came from.
 type Seeds<'a> = BTreeMap<u64, (&'a Path, Run)>;
 
 impl Comparison {
-    /// Reads each folder's `results.json` and, as in a sweep, those of the folders directly in it.
+    /// Reads each folder's `results.json` and, as in a sweep, those of the folders directly in it. A file is read as it is.
     pub fn read(folders: &[impl AsRef<Path>]) -> Result<Self> {
         let files: Vec<_> =
             folders.iter().map(|folder| find_results(folder.as_ref())).collect::<Result<_>>()?;
         Self::of_files(&files.concat())
     }
 
-    /// Reads just these `results.json` files.
-    pub fn of_files(files: &[PathBuf]) -> Result<Self> {
+    fn of_files(files: &[PathBuf]) -> Result<Self> {
         // By data and then by config, each in the order given.
         let mut merged: Vec<Vec<(Results, Seeds)>> = Vec::new();
         for path in files {
@@ -58,7 +40,7 @@ impl Comparison {
                 find_or_add(&mut merged, |known| known[0].0.data_sha256 == results.data_sha256, Vec::new);
             let (known, seeds) = find_or_add(
                 section,
-                |(known, _)| known.config == results.config,
+                |(known, _)| known.config == results.config && known.places_sha256 == results.places_sha256,
                 || (results.clone(), BTreeMap::new()),
             );
             if known.relations.is_empty() {
@@ -67,7 +49,12 @@ impl Comparison {
             for run in runs {
                 match seeds.entry(run.seed) {
                     Entry::Vacant(free) => drop(free.insert((path, run))),
-                    Entry::Occupied(taken) if taken.get().1.accuracy == run.accuracy => {}
+                    // A run of version 1 has no confusions, so its twin may add them.
+                    Entry::Occupied(mut taken) if taken.get().1.accuracy == run.accuracy => {
+                        if taken.get().1.confusion.is_empty() {
+                            taken.insert((path, run));
+                        }
+                    }
                     Entry::Occupied(taken) => {
                         let (seed, other) = (run.seed, taken.get().0.display());
                         return Err(Error::file(
@@ -95,74 +82,6 @@ impl Comparison {
     }
 }
 
-impl Section {
-    fn new(all: Vec<Results>) -> Self {
-        let published = all.iter().find_map(Published::of);
-        let (name, digest) = (published.map_or("Data", |known| &known.name), &all[0].data_sha256);
-        let model = &all[0].config.encoder.model;
-        let has_one_model = all.iter().all(|results| results.config.encoder.model == *model);
-        let shared = if has_one_model { format!(", {model}") } else { String::new() };
-        let title = format!("{name}, {} split ({digest:.8}){shared}", all[0].config.split);
-        // Where one method has several configs, their labels show every key in which they differ.
-        let (mut firsts, mut differing) = (BTreeMap::new(), BTreeMap::<_, Vec<_>>::new());
-        for config in all.iter().map(|results| json!(results.config)) {
-            let method = config["method"].to_string();
-            let keys = changed_keys(&config, firsts.entry(method.clone()).or_insert(config.clone()));
-            let known = differing.entry(method).or_default();
-            known.extend(keys.into_iter().filter(|key| !known.contains(key)).collect::<Vec<_>>());
-        }
-        let labelled = |results: Results| {
-            let config = json!(results.config);
-            let (unusual, differing) =
-                (unusual_keys(&results.config), &differing[&config["method"].to_string()]);
-            let shown = config
-                .as_object()
-                .into_iter()
-                .flatten()
-                .filter(|(key, _)| unusual.contains(key) || differing.contains(key));
-            let shown = shown.filter(|(key, _)| !has_one_model || *key != "model");
-            let settings: String = shown.map(|(key, value)| format!(", {key}={}", plain(value))).collect();
-            Labelled { label: plain(&config["method"]) + &settings, results }
-        };
-        Self { title, experiments: all.into_iter().map(labelled).collect(), published }
-    }
-
-    /// The most tasks that any row has.
-    pub fn tasks(&self) -> usize {
-        self.experiments.iter().map(|experiment| experiment.results.mean.len()).max().unwrap_or(0)
-    }
-}
-
-pub(super) fn plain(value: &Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
-/// The keys that are not at the method's defaults. Those depend on the data and the model, so the nearest set counts.
-fn unusual_keys(config: &ContinualConfig) -> Vec<String> {
-    let against = |(family, is_decoder)| {
-        let defaults = ContinualConfig {
-            encoder: EncoderConfig::default(),
-            joint: config.method == Method::Joint,
-            sirus: config.method.training(family, is_decoder, &config.encoder),
-            relata: RelataConfig::default(),
-            ..config.clone()
-        };
-        changed_keys(&json!(config), &json!(defaults))
-    };
-    let kinds =
-        [false, true].into_iter().flat_map(|decoder| [(Family::FewRel, decoder), (Family::Tacred, decoder)]);
-    kinds.map(against).min_by_key(Vec::len).expect("there are four")
-}
-
-fn changed_keys(config: &Value, other: &Value) -> Vec<String> {
-    let changed = config
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(key, value)| *key != "seeds" && other[key] != **value);
-    changed.map(|(key, _)| key.clone()).collect()
-}
-
 fn find_or_add<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool, new: impl FnOnce() -> T) -> &mut T {
     match items.iter().position(is_it) {
         Some(place) => &mut items[place],
@@ -171,6 +90,9 @@ fn find_or_add<T>(items: &mut Vec<T>, is_it: impl Fn(&T) -> bool, new: impl FnOn
 }
 
 fn find_results(folder: &Path) -> Result<Vec<PathBuf>> {
+    if folder.is_file() {
+        return Ok(vec![folder.to_owned()]);
+    }
     let mut folders = vec![folder.to_owned()];
     for entry in fs::read_dir(folder).in_file(folder)? {
         folders.push(entry.in_file(folder)?.path());

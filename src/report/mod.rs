@@ -5,6 +5,7 @@ mod comparison;
 mod evaluation;
 mod page;
 mod published;
+mod section;
 mod summary;
 
 use std::iter::once;
@@ -104,9 +105,20 @@ pub fn profile_table(profile: &Profile) -> String {
     )
 }
 
-/// A user's text must not end its cell, open a tag, or steer the terminal.
+/// A user's text must not end its cell, be markup, or steer the terminal.
 fn markdown_text(text: &str) -> String {
-    text.replace('\\', r"\\").replace('|', r"\|").replace('<', r"\<").replace(char::is_control, " ")
+    let mut escaped = String::new();
+    for (at, c) in text.char_indices() {
+        // Inside a word, an underscore is only that.
+        let is_in_word = || {
+            text[..at].ends_with(char::is_alphanumeric) && text[at + 1..].starts_with(char::is_alphanumeric)
+        };
+        if r"\|<[*`&~".contains(c) || c == '_' && !is_in_word() {
+            escaped.push('\\');
+        }
+        escaped.push(if c.is_control() { ' ' } else { c });
+    }
+    escaped
 }
 
 fn markdown(
@@ -125,4 +137,15 @@ fn markdown(
         row.iter().zip(&widths).map(|(cell, width)| format!("| {cell:width$} ")).collect::<String>() + "|\n"
     };
     rows.iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn text_is_never_markdown() {
+        assert_eq!(
+            super::markdown_text("![a](b) *c* `d` __e__ f_g &amp;"),
+            r"!\[a](b) \*c\* \`d\` \_\_e\_\_ f_g \&amp;"
+        );
+    }
 }

@@ -7,8 +7,9 @@ use minijinja::value::Serde;
 use minijinja::{Environment, UndefinedBehavior};
 use serde_json::{Value, json};
 
+use super::Comparison;
 use super::chart::chart;
-use super::comparison::{Comparison, Labelled, Section, plain};
+use super::section::{Labelled, Section, settings};
 use crate::Result;
 use crate::data::write_atomically;
 use crate::protocol::{Results, Run};
@@ -48,12 +49,10 @@ fn section(section: &Section) -> Value {
 
 fn experiment(Labelled { label, results }: &Labelled) -> Value {
     let (config, last) = (json!(results.config), results.mean.len() - 1);
-    let settings: Vec<_> =
-        config.as_object().into_iter().flatten().map(|(key, value)| (key, plain(value))).collect();
     let on_task = |task: usize| [task, last].map(|after| mean(results, |run| run.task_accuracy[after][task]));
     json!({
         "label": label,
-        "settings": settings,
+        "settings": settings(&config).collect::<Vec<_>>(),
         "on_tasks": (0..=last).map(on_task).collect::<Vec<_>>(),
         "seeds": results.runs.len(),
         "steps": mean(results, |run| run.steps as f64),

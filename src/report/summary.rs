@@ -4,8 +4,9 @@ use std::iter::once;
 
 use serde::Serialize;
 
-use super::comparison::{Comparison, Labelled, Section};
+use super::Comparison;
 use super::published::Curve;
+use super::section::{Labelled, Section};
 use super::{markdown, markdown_text};
 
 #[derive(Serialize)]

@@ -68,8 +68,8 @@ impl StoreConfig {
             }
         }
         let [old, written] = [self, &new].map(|config| json!(config));
-        let is_given = |key: &str| overrides.get::<toml::Value>(key).is_ok_and(|value| value.is_some());
-        match Self::FIXED.into_iter().find(|&key| is_given(key) && old[key] != written[key]) {
+
+        match Self::FIXED.into_iter().find(|&key| overrides.has(key) && old[key] != written[key]) {
             Some(key) => Err(Error::Config(format!(
                 "this store has {key} = {}, which only a new store can change",
                 old[key]
@@ -83,31 +83,47 @@ impl StoreConfig {
 
     /// The store limits its memory itself, after training on all that it has.
     pub(super) fn for_training(&self) -> SirusConfig {
-        SirusConfig { memory_size: 1, ..self.sirus.clone() }
+        let training = SirusConfig { memory_size: 1, ..self.sirus.clone() };
+        // A mirror has no description.
+        if self.has_mirrors() { training.contrastive() } else { training }
+    }
+
+    pub(super) fn has_mirrors(&self) -> bool {
+        self.method == Method::Relata && self.relata.mirrors
     }
 
     fn new(is_decoder: bool, encoder: EncoderConfig, overrides: &Overrides) -> Result<Self> {
         let method: Method = overrides.get("method")?.unwrap_or_default();
-        let training = match (method, method.training(Family::FewRel, is_decoder, &encoder)) {
-            // A store has far fewer examples than a benchmark's first task.
-            (Method::Relata, training) => SirusConfig { epochs: 5, wsc_temperature: 0.1, ..training },
-            // Soft prompts start as noise, which a few examples are too few to train away.
-            (Method::Sirus, training) => SirusConfig { prompt_length: 0, ..training },
-            _ => return Err(Error::Config("a store's method must be \"relata\" or \"sirus\"".into())),
+        // Soft prompts start as noise, which a few examples are too few to train away.
+        let sirus = SirusConfig {
+            memory_size: 0,
+            prompt_length: 0,
+            ..method.training(Family::FewRel, is_decoder, &encoder)
         };
-        let sirus = SirusConfig { memory_size: 0, ..training };
-        // A symmetric relation is its own mirror, and nothing tells which of a user's are.
-        let relata = RelataConfig { mirrors: false, ..RelataConfig::default() };
+        let relata = RelataConfig {
+            // A symmetric relation is its own mirror, and nothing tells which of a user's are.
+            mirrors: false,
+            // The top view is never stale here, and it is the best at telling a known relation from none.
+            inner_weight: 0.0,
+            between_weight: 0.4,
+            entity_weight: 0.2,
+            ..RelataConfig::default()
+        };
         Self { method, encoder, sirus, relata, seed: 100 }.apply(overrides)
     }
 
     fn apply(self, overrides: &Overrides) -> Result<Self> {
         let config = overrides.apply(self)?;
-        config
-            .encoder
+        config.validate().map(|()| config)
+    }
+
+    pub(super) fn validate(&self) -> Result<()> {
+        if ![Method::Relata, Method::Sirus].contains(&self.method) {
+            return Err(Error::Config("a store's method must be \"relata\" or \"sirus\"".into()));
+        }
+        self.encoder
             .validate()
-            .and(config.for_training().validate())
-            .and(config.relata.validate())
-            .map(|()| config)
+            .and(SirusConfig { memory_size: 1, ..self.sirus.clone() }.validate())
+            .and(self.relata.validate())
     }
 }

@@ -13,7 +13,7 @@ use crate::Result;
 use crate::encoder::{Encoder, Template};
 use crate::engine::Device;
 use crate::method::{Lesson, Random, Sirus, most_typical};
-use crate::protocol::{Method, Overrides};
+use crate::protocol::Overrides;
 
 /// Whether learning changes the encoder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,9 +62,9 @@ impl Writer {
         let (config, mut knowledge, encoder) = match &old {
             Some(old) => {
                 let config = old.config.changed(overrides)?;
-                let encoder =
-                    Contents { config: config.clone(), ..old.clone() }.encoder(&self.store, device)?;
-                (config, Knowledge::read(&self.store, old)?, encoder)
+                let (knowledge, encoder) =
+                    Contents { config: config.clone(), ..old.clone() }.load(&self.store, device)?;
+                (config, knowledge, encoder)
             }
             None => {
                 StoreConfig::check(overrides)?;
@@ -127,7 +127,7 @@ fn train(
         let examples = class.examples.par_iter().map(sequence).collect::<Result<_>>()?;
         Ok(Lesson { description: class.description(template)?, examples })
     };
-    let sides = &[false, true][..1 + usize::from(config.method == Method::Relata && config.relata.mirrors)];
+    let sides = &[false, true][..1 + usize::from(config.has_mirrors())];
     let lessons = sides
         .iter()
         .flat_map(|&mirrored| knowledge.relations.iter().map(move |class| lesson(class, mirrored)));

@@ -1,6 +1,7 @@
 //! `store.json`: the one file that says which others make up the store.
 
 use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::fs;
 use std::path::{Component, Path};
 
@@ -8,6 +9,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::StoreConfig;
+use super::knowledge::Knowledge;
 use crate::data::{Relation, read_versioned, write_json};
 use crate::encoder::{Checkpoint, Encoder};
 use crate::engine::{Device, map_file};
@@ -96,7 +98,19 @@ impl Contents {
         [&self.knowledge, &self.model].into_iter().chain(&self.base)
     }
 
-    pub fn encoder(&self, store: &Path, device: &Device) -> Result<Encoder> {
+    /// What the store knows, and its encoder.
+    pub fn load(&self, store: &Path, device: &Device) -> Result<(Knowledge, Encoder)> {
+        let damaged =
+            |reason: &dyn Display| Error::file(&store.join(FILE), format!("the store is damaged: {reason}"));
+        self.config.validate().map_err(|error| damaged(&error))?;
+        let (knowledge, encoder) = (Knowledge::read(store, self)?, self.encoder(store, device)?);
+        if knowledge.background.len() != knowledge.views * encoder.width() {
+            return Err(damaged(&"its vectors are not those of its method and model"));
+        }
+        Ok((knowledge, encoder))
+    }
+
+    fn encoder(&self, store: &Path, device: &Device) -> Result<Encoder> {
         self.base.iter().chain([&self.model]).try_for_each(|part| part.verify(store))?;
         let checkpoint =
             Checkpoint::from_copy(&store.join(&self.base.as_ref().unwrap_or(&self.model).folder))?;

@@ -8,7 +8,6 @@ use std::time::Duration;
 
 use rayon::prelude::*;
 
-use super::knowledge::Knowledge;
 use super::manifest::Manifest;
 use crate::data::{Input, Mention, Record, Relation};
 use crate::encoder::{Encoder, Sequence, Template};
@@ -47,7 +46,7 @@ impl Predictor {
             if contents.relations.is_empty() {
                 return Err(Error::file(store, "the store has no relations; `relata learn` adds some"));
             }
-            let (knowledge, encoder) = (Knowledge::read(store, contents)?, contents.encoder(store, device)?);
+            let (knowledge, encoder) = contents.load(store, device)?;
             let views: Vec<_> = (0..knowledge.views).map(|view| knowledge.view(view)).collect();
             Ok(Self {
                 template: contents.config.sirus.template(&encoder)?,

@@ -134,11 +134,29 @@ fn version_1_results_open_whole() {
         command.env("HF_HUB_CACHE", sandbox.path("hub"));
         command
     };
-    fails(&mut more(""), r#"made with method = "sirus", not "relata"; choose"#);
+    fails(&mut more(""), r#"made with method = "sirus", not "relata"; give --method sirus"#);
     assert!(sandbox.run("report out --out old.html").contains("| 86.67 "));
     succeeds(&mut more("--method sirus"));
     let grown = Results::read(&sandbox.path("out/results.json")).unwrap();
     assert_eq!((&grown.runs[0], grown.runs.len(), grown.relations.len()), (&stored.runs[0], 2, 9));
+}
+
+/// Nor must this one, of release 0.2.0.
+#[test]
+fn version_2_results_open_whole_and_take_more_seeds() {
+    let (sandbox, fixture) = (Sandbox::new(), project("tests/fixtures/results-v2.json"));
+    fs::create_dir(sandbox.path("out")).unwrap();
+    fs::copy(&fixture, sandbox.path("out/results.json")).unwrap();
+    sandbox.cache_as("tests--tiny-bert", "model");
+    let mut command =
+        sandbox.command("continual data/split --out out --model tests/tiny-bert --seeds 100,200");
+    succeeds(command.env("HF_HUB_CACHE", sandbox.path("hub")));
+    let (stored, grown) =
+        (serde_json::from_slice::<Value>(&fs::read(fixture).unwrap()).unwrap(), sandbox.results());
+    for pointer in ["/runs/0", "/relations", "/places_sha256"] {
+        assert_eq!(grown.pointer(pointer).unwrap(), stored.pointer(pointer).unwrap());
+    }
+    assert_eq!(grown["runs"][1]["seed"], 200);
 }
 
 #[test]

@@ -18,12 +18,9 @@ fn run(settings: &str) -> Value {
 }
 
 #[test]
-fn relata_is_the_default_and_trains_on_the_first_task_alone() {
+fn relata_is_the_default_and_mirrors_its_first_task() {
     let (default, unmirrored) = (run(""), run("--method relata --set mirrors=false"));
-    assert_eq!([&default["steps"], &unmirrored["steps"]], [2, 1]);
-    assert!(
-        default["loss"][0].as_f64().unwrap() > 0.0 && default["loss"][1] == 0.0 && default["loss"][2] == 0.0
-    );
+    assert_eq!([&default["steps"], &unmirrored["steps"]], [2 + 10 + 10, 1 + 10 + 10]);
     assert!(default["accuracy"][2].as_f64().unwrap() > 90.0, "{default}");
     let counts = default["confusion"].as_array().unwrap().iter().map(|entry| entry[2].as_u64().unwrap());
     assert_eq!(counts.sum::<u64>(), 45);
@@ -37,6 +34,7 @@ fn each_method_trains_on_what_it_should() {
         ("contrastive", 4 + 4 + 4),
         ("cpl", 4 + (4 + 2) + (4 + 3)),
         ("joint", 4 + 8 + 12),
+        ("relata", 8 + 5 + 6),
         ("relata --set joint=true", 8 + 15 + 23),
     ] {
         assert_eq!(
@@ -76,4 +74,28 @@ fn every_config_that_ships_runs_and_trains_in_a_way_of_its_own() {
     assert_eq!(losses.len(), 11);
     losses.sort();
     assert!(losses.array_windows().all(|[a, b]| a != b), "{losses:?}");
+}
+
+#[test]
+fn an_entity_in_another_place_is_other_data_for_relata_alone() {
+    for (method, is_same) in [("relata", false), ("sirus", true)] {
+        let sandbox = Sandbox::new();
+        let run = |seed: usize, place: usize| {
+            let first = format!("1\t1\tada met omar and ada\tada\t{place}\tomar\t2\n");
+            sandbox.write(
+                "data/split/dev_0.txt",
+                first + &fs::read_to_string(sandbox.path("data/split/test_0.txt")).unwrap(),
+            );
+            sandbox
+                .continual(&format!("--split dev --tasks 1 --method {method} --seed {seed}"))
+                .output()
+                .unwrap()
+        };
+        assert!(run(1, 0).status.success());
+        let second = run(2, 4);
+        assert_eq!(
+            (second.status.success(), String::from_utf8_lossy(&second.stderr).contains("other data")),
+            (is_same, !is_same)
+        );
+    }
 }

@@ -35,6 +35,7 @@ fn both_benchmarks_read_whole_and_follow_the_published_protocol() {
             counts
         );
         assert_eq!(benchmark.family(), family);
+        assert!(include_str!("../../src/report/published.toml").contains(&benchmark.digest()));
         let raw = fs::read_to_string(&benchmark.held_out.path).unwrap();
         let sentences = raw.lines().map(|line| line.split('\t').nth(2).unwrap().trim());
         assert!(sentences.eq(benchmark.held_out.items.iter().map(|example| example.mention.text())));

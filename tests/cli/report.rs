@@ -125,6 +125,8 @@ fn a_mistake_is_named_and_overwrites_nothing() {
     for (pointer, value, message) in [
         ("/runs/0/task_accuracy/1", json!([]), "seed 1 lacks some tasks"),
         ("/runs/0/similar/0/0", json!(9), "a relation that is not listed"),
+        ("/runs/0/accuracy/0", json!(1e308), "out of range"),
+        ("/runs/0/similar/0", json!([1, 1]), "clusters a relation twice"),
         ("/runs", json!([]), "it has no finished seed"),
         ("/config/tasks", json!(0), "this is damaged"),
     ] {
@@ -133,4 +135,18 @@ fn a_mistake_is_named_and_overwrites_nothing() {
         fails(&mut sandbox.command("report a --out page.html"), message);
     }
     assert!(!sandbox.path("page.html").exists());
+}
+
+#[test]
+fn a_label_names_what_was_changed_and_a_key_with_no_effect_is_pointed_out() {
+    let sandbox = Sandbox::new();
+    run(&sandbox, "a", "--seed 1 --tasks 1 --method sirus --set cmi_weight=2 --set cmi_temperature=0.05");
+    assert!(
+        sandbox
+            .run("report a/results.json --out a.html")
+            .contains("| sirus, cmi_weight=2.0, cmi_temperature=0.05 |")
+    );
+    let (_, messages) =
+        crate::succeeds(&mut sandbox.continual("--seed 1 --method relata --set clustering=dbscan"));
+    assert_eq!(messages.matches("has no effect").count(), 1, "{messages}");
 }

@@ -199,7 +199,7 @@ fn text_is_only_text_and_a_long_sentence_is_cut_around_its_entities() {
     assert_ne!(confidence(amid("lima ")), confidence(amid("lima ").replace("works for", "was in")));
 
     sandbox.write("odd.txt", format!("{pair}\ta|<b>\u{1b}[2J"));
-    assert!(sandbox.run("learn store odd.txt --no-train").contains(r"| a\|\<b> [2J "));
+    assert!(sandbox.run("learn store odd.txt --no-train").contains(r"| a\|\<b> \[2J "));
 }
 
 #[test]
@@ -218,7 +218,13 @@ fn forgetting_removes_a_relation_and_its_examples_or_nothing() {
     assert!(!sandbox.path("store/knowledge-1").exists());
 
     // What is kept can be learned again.
-    sandbox.run("learn again store/knowledge-2/examples.jsonl --model model --no-train");
+    sandbox.write(
+        "about.json",
+        sandbox.run("relations store --json").replace(r#"description":""#, r#"description":"kept "#),
+    );
+    sandbox
+        .run("learn again store/knowledge-2/examples.jsonl --relations about.json --model model --no-train");
+    assert!(sandbox.run("relations again").contains("| kept "));
     let [kept, again] = ["store/knowledge-2", "again/knowledge-1"]
         .map(|folder| fs::read_to_string(sandbox.path(folder).join("examples.jsonl")).unwrap());
     assert!(kept == again && kept.lines().count() == 5);

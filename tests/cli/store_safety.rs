@@ -140,6 +140,8 @@ fn a_damaged_or_newer_store_is_refused_by_name() {
     for (from, to, message) in [
         ("\"format_version\": 2", "\"format_version\": 3", "store.json: format version 3 is newer"),
         ("\"contents\"", "\"cont", "store.json: this is damaged"),
+        ("\"relata\"", "\"sirus\"", "its vectors are not those of its method"),
+        ("\"shrinkage\": 1.0", "\"shrinkage\": -1", "shrinkage must be"),
         ("\"model-1\"", "\"../model\"", "it names a file outside itself"),
     ] {
         sandbox.edit("store/store.json", |text| text.replace(from, to));
@@ -163,9 +165,9 @@ fn a_folder_that_is_not_a_store_is_left_alone() {
 
 /// The fixtures are never made again: every release must open them.
 #[test]
-fn a_store_of_format_version_1_answers_as_it_did_and_learns_on() {
-    for kind in ["whole", "adapter"] {
-        let (sandbox, fixture) = (Sandbox::new(), project("tests/fixtures/store-v1").join(kind));
+fn a_store_of_each_format_version_answers_as_it_did_and_learns_on() {
+    for kind in ["store-v1/whole", "store-v1/adapter", "store-v2/whole"] {
+        let (sandbox, fixture) = (Sandbox::new(), project("tests/fixtures").join(kind));
         copy_folder(&fixture, &sandbox.path("store"));
         let expected = fs::read_to_string(fixture.with_extension("jsonl")).unwrap();
         let answers = sandbox.json("predict store held-out.txt --device cpu:f32");

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use rand::SeedableRng;
 use relata::data::Mention;
-use relata::encoder::{Checkpoint, Encoder, Template};
+use relata::encoder::{Checkpoint, Encoder, Template, VIEWS};
 use relata::engine::Device;
 use relata::method::{Lesson, Random, Relata, RelataConfig, Sirus, SirusConfig, Variant};
 
@@ -48,14 +48,19 @@ pub fn relata_matches_pytorch(device: &Device) {
     // A GPU encodes a short input by a graph.
     let singly: Vec<_> = sentences.chunks(1).map(views).collect();
     let singly: Vec<_> =
-        (0..4).flat_map(|view| singly.iter().flat_map(move |views| views[view].clone())).collect();
+        (0..VIEWS).flat_map(|view| singly.iter().flat_map(move |views| views[view].clone())).collect();
     assert_close("views", &views(&sentences).concat(), &expected["views"], tolerance, 0.0);
     assert_close("single views", &singly, &expected["views"], tolerance, 0.0);
 
     for size in [1, 2, 5] {
         let untrained = SirusConfig { epochs: 0, ..RelataConfig::training(false, encoder.config()) };
-        let mut relata =
-            Relata::new(&encoder, untrained, RelataConfig::default(), Random::seed_from_u64(0)).unwrap();
+        let mut relata = Relata::new(
+            &encoder,
+            untrained,
+            RelataConfig { first_epochs: 0, ..RelataConfig::default() },
+            Random::seed_from_u64(0),
+        )
+        .unwrap();
         assert!(relata.predict(&sentences).is_err());
         for task in lessons.iter().collect::<Vec<_>>().chunks(size) {
             relata.learn(task, &[], |_| {}).unwrap();
@@ -66,6 +71,33 @@ pub fn relata_matches_pytorch(device: &Device) {
         assert_eq!(answers, expected["answers"]);
         assert_close("scores", &scores, &expected["scores"], tolerance, 0.0);
     }
+}
+
+pub fn later_tasks_move_the_top_view_and_no_other(device: &Device) {
+    let Setting { encoder, lessons, .. } = load(device);
+    let training =
+        SirusConfig { epochs: 3, learning_rate: 1e-3, ..RelataConfig::training(false, encoder.config()) };
+    let mut relata =
+        Relata::new(&encoder, training, RelataConfig::default(), Random::seed_from_u64(0)).unwrap();
+    let views = || -> Vec<_> {
+        encoder
+            .encode_views(&[&lessons[0].examples[0]])
+            .unwrap()
+            .iter()
+            .map(|view| view.to_f32().unwrap())
+            .collect()
+    };
+    let moved = lessons
+        .iter()
+        .collect::<Vec<_>>()
+        .chunks(3)
+        .map(|task| {
+            let before = views();
+            relata.learn(task, &[], |_| {}).unwrap();
+            views().iter().zip(&before).map(|(after, before)| after != before).collect::<Vec<_>>()
+        })
+        .collect::<Vec<_>>();
+    assert_eq!(moved, [[true; VIEWS], [true, false, false, false, false]]);
 }
 
 pub fn cpl_matches_pytorch(device: &Device) {

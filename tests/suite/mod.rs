@@ -21,7 +21,7 @@ pub use training::{
     training_matches_the_cpu_and_repeats,
 };
 
-pub use methods::{cpl_matches_pytorch, relata_matches_pytorch};
+pub use methods::{cpl_matches_pytorch, later_tasks_move_the_top_view_and_no_other, relata_matches_pytorch};
 
 /// Declares every test. The enclosing module's `device()` gives the device, or `None` to skip.
 macro_rules! suite {
@@ -34,7 +34,9 @@ macro_rules! suite {
             clusters_match_the_textbook,
             clustering_survives_nan,
             vectors_match_transformers,
-            relata_matches_pytorch, cpl_matches_pytorch,
+            relata_matches_pytorch,
+            later_tasks_move_the_top_view_and_no_other,
+            cpl_matches_pytorch,
             loss_and_gradients_match_pytorch,
             training_matches_the_cpu_and_repeats,
             hpcl_matches_pytorch,

@@ -33,7 +33,8 @@ impl Scatter {
     /// over its mean variance, plus `shrinkage` times the identity.
     ///
     /// One factor then scales all of them, so that an anchor's product with its prototype is that one's length on average.
-    pub fn anchors(&self, prototypes: &[f32], shrinkage: f32) -> Result<Vec<f32>> {
+    /// Last, each is multiplied by its own of `boosts`.
+    pub fn anchors(&self, prototypes: &[f32], boosts: &[f32], shrinkage: f32) -> Result<Vec<f32>> {
         let width = self.0.nrows();
         let variance = (self.0.diagonal().column_vector().sum() / width as f32).max(1e-12);
         let shrunk =
@@ -56,9 +57,15 @@ impl Scatter {
         let usual = gains.sum::<f32>() / reaches.len() as f32;
         Ok(pairs()
             .zip(&reaches)
-            .flat_map(|((solved, _), reach)| scaled(solved, (reach * usual).recip()))
+            .zip(boosts)
+            .flat_map(|(((solved, _), reach), boost)| scaled(solved, boost / (reach * usual)))
             .collect())
     }
+}
+
+/// A mean of few examples is noisy, which lowers its cosine with every query. This factor makes that up.
+pub fn boost(examples: usize) -> f32 {
+    (1.0 + (examples as f32).recip()).sqrt()
 }
 
 #[cfg(test)]
@@ -74,14 +81,20 @@ mod tests {
         let mut scatter = Scatter::new(2);
         scatter.add(&[vec![&[3.0, 4.0], &[-3.0, 4.0]]]);
         // S is diag(2, 0) + I, so S⁻¹p is (1, 3), whose product with p is 12.
-        assert_near(&scatter.anchors(&[3.0, 3.0], 1.0).unwrap(), &scaled(&[1.0, 3.0], 18f32.sqrt() / 12.0));
+        assert_near(
+            &scatter.anchors(&[3.0, 3.0], &[1.0], 1.0).unwrap(),
+            &scaled(&[1.0, 3.0], 18f32.sqrt() / 12.0),
+        );
     }
 
     #[test]
     fn with_no_variation_the_anchors_are_unit_prototypes() {
         let mut scatter = Scatter::new(2);
         scatter.add(&[vec![&[3.0, 4.0]], vec![&[1.0, 0.0]; 2]]);
-        assert_near(&scatter.anchors(&[3.0, 4.0, 0.0, -2.0], 1.0).unwrap(), &[0.6, 0.8, 0.0, -1.0]);
-        assert_near(&scatter.anchors(&[0.0; 2], 1.0).unwrap(), &[0.0; 2]);
+        assert_near(
+            &scatter.anchors(&[3.0, 4.0, 0.0, -2.0], &[1.0, 2.0], 1.0).unwrap(),
+            &[0.6, 0.8, 0.0, -2.0],
+        );
+        assert_near(&scatter.anchors(&[0.0; 2], &[1.0], 1.0).unwrap(), &[0.0; 2]);
     }
 }
