@@ -15,6 +15,8 @@ pub struct Batch {
     pub offsets: Tensor,
     /// Whether the gradient stops on entering the upper layers.
     upper_only: bool,
+    /// The states that enter them, if those are known already.
+    known: Option<Var>,
 }
 
 impl Batch {
@@ -74,13 +76,23 @@ impl Batch {
             read_with_gradient: tape.size("read with gradient"),
             offsets: tape.input("offsets"),
             upper_only,
+            known: None,
         }
+    }
+
+    pub fn resumed(self, inner: Var) -> Self {
+        Self { known: Some(inner), ..self }
+    }
+
+    /// The first layer to run, and its input.
+    pub fn start(&self, layers: usize, embed: impl FnOnce() -> Result<Var>) -> Result<(usize, Var)> {
+        self.known.clone().map_or_else(|| Ok((0, embed()?)), |inner| Ok((first_upper(layers), inner)))
     }
 
     /// Called before each layer. On entering the top third, it keeps the states as `inner`: there a word's state still
     /// says what the word is, and above it turns to the task.
     pub fn enter(&self, layer: usize, layers: usize, x: &mut Var, inner: &mut Var) {
-        if layer == 2 * layers / 3 {
+        if layer == first_upper(layers) {
             *inner = x.detach();
             if self.upper_only {
                 *x = Var::leaf_with_rows(x.value.clone(), x.gradient_rows());
@@ -92,4 +104,8 @@ impl Batch {
     pub fn keep_read(&self, tape: &Tape, x: &Var) -> Result<Var> {
         tape.gather(x, &self.read, self.read_with_gradient)
     }
+}
+
+fn first_upper(layers: usize) -> usize {
+    2 * layers / 3
 }

@@ -39,14 +39,16 @@ impl Model for Bert {
     }
 
     fn states(&self, tape: &Tape, batch: &Batch, dropout: f32) -> Result<States> {
-        let mut x = tape.norm(
-            &tape.embed(&self.table, Lookup::fed(tape))?,
-            None,
-            &self.embedding_norm,
-            [0.0, dropout],
-        )?;
+        let (first, mut x) = batch.start(self.layers.len(), || {
+            tape.norm(
+                &tape.embed(&self.table, Lookup::fed(tape))?,
+                None,
+                &self.embedding_norm,
+                [0.0, dropout],
+            )
+        })?;
         let mut inner = x.detach();
-        for (index, layer) in self.layers.iter().enumerate() {
+        for (index, layer) in self.layers.iter().enumerate().skip(first) {
             batch.enter(index, self.layers.len(), &mut x, &mut inner);
             let mut mixed =
                 tape.attention(&tape.dense(&x, &layer.qkv, None)?, &batch.spans, self.heads, dropout)?;

@@ -33,9 +33,11 @@ impl Model for Decoder {
     }
 
     fn states(&self, tape: &Tape, batch: &Batch, _dropout: f32) -> Result<States> {
-        let mut x = tape.gather(&self.table.var, &tape.input("ids"), tape.size("gradient tokens"))?;
+        let (first, mut x) = batch.start(self.layers.len(), || {
+            tape.gather(&self.table.var, &tape.input("ids"), tape.size("gradient tokens"))
+        })?;
         let mut inner = x.detach();
-        for (index, layer) in self.layers.iter().enumerate() {
+        for (index, layer) in self.layers.iter().enumerate().skip(first) {
             batch.enter(index, self.layers.len(), &mut x, &mut inner);
             let qkv =
                 tape.dense(&tape.rms_norm(&x, &layer.attention_norm, self.epsilon)?, &layer.qkv, None)?;

@@ -25,9 +25,12 @@ mod decoder;
 mod decoder_config;
 mod files;
 mod hub;
+mod kept;
 mod markers;
+mod model;
 mod preset;
 mod save;
+mod sequence;
 mod stack;
 mod template;
 mod tokenizer;
@@ -41,7 +44,9 @@ use std::rc::Rc;
 
 pub use checkpoint::Checkpoint;
 pub use config::{Attention, EncoderConfig, Pooling};
+pub(crate) use kept::Kept;
 pub use markers::{Marked, Markers};
+pub use sequence::{Sequence, VIEWS};
 pub use stack::NamedTensor;
 pub use template::Template;
 pub use tokenizer::Tokenizer;
@@ -51,6 +56,8 @@ use crate::{Error, Result};
 use architecture::Architecture;
 use batch::Batch;
 use builder::Builder;
+use model::{Model, States};
+use sequence::count_tokens;
 use trained::Trained;
 
 /// The model that commands use unless told otherwise.
@@ -58,74 +65,6 @@ pub const DEFAULT_MODEL: &str = "google-bert/bert-base-uncased";
 
 /// How many learned embeddings, beyond its vocabulary, BERT has for templates to use.
 pub const SOFT_PROMPTS: usize = 64;
-
-/// How many vectors [`Encoder::encode_views`] gives for a sequence.
-pub const VIEWS: usize = 5;
-
-/// Tokens ready for an [`Encoder`], and which of their states make the vector.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Sequence {
-    ids: Vec<u32>,
-    pooled: Range<usize>,
-    /// What lies between the entities, the head and the tail. In a plain text, each is all of it.
-    parts: [Range<usize>; 3],
-    cut: bool,
-}
-
-impl Sequence {
-    /// The token ids. Those from the vocabulary's size upward are soft prompts.
-    pub fn ids(&self) -> &[u32] {
-        &self.ids
-    }
-
-    /// The positions whose states are averaged.
-    pub fn pooled(&self) -> Range<usize> {
-        self.pooled.clone()
-    }
-
-    /// The positions that are [pooled](Self::pooled), and those of the words between a mention's entities, of its head
-    /// and of its tail.
-    pub fn parts(&self) -> [Range<usize>; VIEWS - 1] {
-        let [between, head, tail] = self.parts.clone();
-        [self.pooled(), between, head, tail]
-    }
-
-    /// Whether the text lost a part in order to fit.
-    pub fn was_cut(&self) -> bool {
-        self.cut
-    }
-}
-
-fn count_tokens(sequences: &[&Sequence]) -> usize {
-    sequences.iter().map(|sequence| sequence.ids.len()).sum()
-}
-
-/// What differs between architectures.
-trait Model {
-    /// Feeds each token's id and position, or `None` for a filler.
-    fn feed_tokens(&self, feed: &mut Feed, tokens: &[Option<[usize; 2]>], gradient_tokens: usize);
-
-    fn states(&self, tape: &Tape, batch: &Batch, dropout: f32) -> Result<States>;
-
-    /// How many tokens without a gradient may ride in a training batch.
-    fn most_riders(&self) -> usize {
-        usize::MAX
-    }
-
-    fn vectors(&self, tape: &Tape, dropout: f32, upper_only: bool) -> Result<Var> {
-        let batch = Batch::fed(tape, upper_only);
-        let States { last, inner } = self.states(tape, &batch, dropout)?;
-        let vectors = tape.pool(&last, &batch.offsets)?;
-        batch.pool_parts(tape, &inner)?.map_or(Ok(vectors.clone()), |parts| tape.append(&vectors, &parts))
-    }
-}
-
-struct States {
-    /// Of the tokens that the batch reads.
-    last: Var,
-    /// Of every token, on [entering](Batch::enter) the upper layers.
-    inner: Var,
-}
 
 /// Up to this many tokens, launching kernels takes a GPU longer than running them.
 const FEW_TOKENS: usize = 128;
@@ -164,7 +103,7 @@ impl Encoder {
             Tensor::zeros(device, DType::F32, VIEWS * FEW_TOKENS, checkpoint.architecture.width())?;
         let (shared, output) = (model.clone(), few_vectors.clone());
         let step: Step = Box::new(move |tape| {
-            let vectors = shared.vectors(tape, 0.0, false)?.value;
+            let vectors = shared.vectors(tape, &Batch::fed(tape, false), 0.0)?.0.value;
             output.slice(0..vectors.rows()).copy_from(&vectors)
         });
         Ok(Self {
@@ -251,10 +190,20 @@ impl Encoder {
     }
 
     pub(crate) fn encode_first_views(&self, sequences: &[&Sequence], views: usize) -> Result<Vec<Tensor>> {
+        self.collect_views(sequences, views, |batch| self.encode_batch(batch, views > 1))
+    }
+
+    /// `encode` gives a batch's rows, view after view.
+    fn collect_views(
+        &self,
+        sequences: &[&Sequence],
+        views: usize,
+        mut encode: impl FnMut(&[&Sequence]) -> Result<Tensor>,
+    ) -> Result<Vec<Tensor>> {
         let empty = |_| Tensor::scratch(&self.device, DType::F32, sequences.len(), self.width());
         let vectors: Vec<_> = (0..views).map(empty).collect::<Result<_>>()?;
         for rows in self.batches(sequences) {
-            let (all, count) = (self.encode_batch(&sequences[rows.clone()], views > 1)?, rows.len());
+            let (all, count) = (encode(&sequences[rows.clone()])?, rows.len());
             for (view, vectors) in vectors.iter().enumerate() {
                 vectors.slice(rows.clone()).copy_from(&all.slice(view * count..(view + 1) * count))?;
             }
@@ -277,13 +226,18 @@ impl Encoder {
         })
     }
 
-    /// The result may have spare rows at its end.
-    fn encode_batch(&self, sequences: &[&Sequence], with_parts: bool) -> Result<Tensor> {
+    fn inference_feed(&self, sequences: &[&Sequence], with_parts: bool) -> Result<Feed> {
         let mut feed = Feed::new();
         self.feed(&mut feed, sequences, 0)?;
         if with_parts {
             Batch::feed_parts(&mut feed, &self.device, sequences);
         }
+        Ok(feed)
+    }
+
+    /// The result may have spare rows at its end.
+    fn encode_batch(&self, sequences: &[&Sequence], with_parts: bool) -> Result<Tensor> {
+        let feed = self.inference_feed(sequences, with_parts)?;
         if count_tokens(sequences) > FEW_TOKENS {
             return Ok(self.forward(&Tape::inference(&self.device, &feed)?, 0.0)?.value);
         }
@@ -321,9 +275,12 @@ impl Encoder {
 
     /// With `upper_only`, the gradient stops where the inner [views](Self::encode_views) are read, so they stay as they are.
     pub(crate) fn forward_training(&self, tape: &Tape, dropout: f32, upper_only: bool) -> Result<Var> {
-        let riders = tape.nested().map(|tape| self.model.vectors(&tape, 0.0, false)).transpose()?;
-        let vectors = self.model.vectors(tape, dropout, upper_only)?;
-        riders.map_or(Ok(vectors.clone()), |riders| tape.append(&vectors, &riders))
+        let riders = tape
+            .nested()
+            .map(|tape| self.model.vectors(&tape, &Batch::fed(&tape, false), 0.0))
+            .transpose()?;
+        let (vectors, _) = self.model.vectors(tape, &Batch::fed(tape, upper_only), dropout)?;
+        riders.map_or(Ok(vectors.clone()), |(riders, _)| tape.append(&vectors, &riders))
     }
 
     /// The states that [`forward`](Self::forward) would pool, and where each sequence's start. None may be without gradient

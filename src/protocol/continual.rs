@@ -10,7 +10,7 @@ use super::learner::{Learner, Task};
 use super::{ContinualConfig, Method, Run, task_order};
 use crate::data::{Benchmark, Examples, Mention};
 use crate::encoder::{Encoder, Sequence};
-use crate::engine::{Snapshot, Tensor};
+use crate::engine::Snapshot;
 use crate::method::{Lesson, Random, similar_groups};
 use crate::{Error, Result};
 
@@ -124,8 +124,13 @@ impl Continual {
         let mut learner = Learner::new(&self.encoder, &self.config, random)?;
         // The learner numbers relations in this order.
         let relations = tasks.concat();
-        // The views of each task's held-out sentences, which hold for as long as the encoder stays as it is.
-        let (mut encoded, mut known): (Vec<Vec<Tensor>>, _) = (Vec::new(), 0);
+        let (mut encoded, mut known) = (Vec::new(), 0);
+        let held_out =
+            |task: &[usize]| task.iter().flat_map(|&relation| &self.held_out[relation]).collect::<Vec<_>>();
+        // After its first task, relata changes only the upper layers.
+        let keep = self.config.method == Method::Relata
+            && first + 1 < tasks.len()
+            && self.encoder.can_keep(&held_out(&relations))?;
 
         for last in first..tasks.len() {
             let (started, seen) = (Instant::now(), &tasks[..=last]);
@@ -142,12 +147,15 @@ impl Continual {
 
             let started = Instant::now();
             observe(Event::Evaluating);
-            if steps > 0 {
-                encoded.clear();
+            for (task, kept) in seen.iter().zip(&mut encoded).filter(|_| steps > 0) {
+                self.encoder.encode_again(&held_out(task), kept)?;
             }
             for task in &seen[encoded.len()..] {
-                let sentences: Vec<_> = task.iter().flat_map(|&relation| &self.held_out[relation]).collect();
-                encoded.push(self.encoder.encode_first_views(&sentences, self.config.method.views())?);
+                encoded.push(self.encoder.encode_keeping(
+                    &held_out(task),
+                    self.config.method.views(),
+                    keep,
+                )?);
             }
             let mut answers =
                 learner.classify(&encoded)?.into_iter().map(|answer| relations[answer.relation]);

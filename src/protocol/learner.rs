@@ -2,7 +2,7 @@
 
 use super::{ContinualConfig, Method};
 use crate::Result;
-use crate::encoder::Encoder;
+use crate::encoder::{Encoder, Kept};
 use crate::engine::Tensor;
 use crate::method::{Lesson, Prediction, Random, Relata, Sirus};
 
@@ -44,10 +44,10 @@ impl<'a> Learner<'a> {
     }
 
     /// Answers for the rows of each batch of views, one batch after another.
-    pub fn classify(&self, batches: &[Vec<Tensor>]) -> Result<Vec<Prediction>> {
+    pub fn classify(&self, batches: &[Kept]) -> Result<Vec<Prediction>> {
         let join =
-            |view: usize| Tensor::concat(&batches.iter().map(|views| &views[view]).collect::<Vec<_>>());
-        let views: Vec<_> = (0..batches[0].len()).map(join).collect::<Result<_>>()?;
+            |view: usize| Tensor::concat(&batches.iter().map(|batch| &batch.views[view]).collect::<Vec<_>>());
+        let views: Vec<_> = (0..batches[0].views.len()).map(join).collect::<Result<_>>()?;
         match self {
             Self::Relata(relata) => relata.classify(&views),
             Self::Rehearsing(sirus) => sirus.classify(&views[0]),
