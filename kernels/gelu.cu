@@ -31,7 +31,7 @@ extern "C" __global__ void __launch_bounds__(kBlock)
     store(y + piece.offset, u);
 }
 
-extern "C" __global__ void __launch_bounds__(kBlock)
+extern "C" __global__ void __launch_bounds__(kBlock, 4)
     gelu_backward(bf16 *__restrict__ dx, float *__restrict__ partials, const bf16 *__restrict__ dy,
                   const bf16 *__restrict__ x, const float *__restrict__ bias, int rows, int cols,
                   int height) {
