@@ -1,4 +1,4 @@
-// Adding gradients, adding up a loss, and rounding weights. None is on a hot path.
+// Adding gradients, adding up a loss, rounding weights, and copying.
 #include "common.cuh"
 
 extern "C" __global__ void __launch_bounds__(kBlock) add_f32(float *total, const float *addend, int count) {
@@ -25,4 +25,14 @@ extern "C" __global__ void __launch_bounds__(kBlock)
     round_to_bf16(bf16 *rounded, const float *values, int quads) {
     const size_t offset = 4 * size_t(thread_index());
     if (thread_index() < quads) store(rounded + offset, load4(values + offset));
+}
+
+// Copies 16-byte pieces, two a thread, so that enough loads are under way to fill the memory bus.
+extern "C" __global__ void __launch_bounds__(kBlock)
+    copy_pieces(uint4 *__restrict__ to, const uint4 *__restrict__ from, int pieces) {
+    const unsigned first = 2 * kBlock * blockIdx.x + threadIdx.x, second = first + kBlock;
+    if (first >= pieces) return;
+    const uint4 one = from[first], other = second < pieces ? from[second] : uint4{};
+    to[first] = one;
+    if (second < pieces) to[second] = other;
 }

@@ -7,8 +7,8 @@ mod suite;
 mod on_the_cpu {
     use relata::engine::Device;
 
-    fn device() -> Option<Device> {
-        Some(Device::cpu())
+    fn on_device(_cards: u32, check: impl Fn(&Device)) {
+        check(&Device::cpu());
     }
 
     suite!();

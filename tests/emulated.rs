@@ -16,15 +16,27 @@ mod on_the_emulator {
     /// Once these are loaded, the dynamic linker gives them to whoever asks for NVIDIA's libraries by name.
     static LIBRARIES: LazyLock<[Library; 2]> = LazyLock::new(|| {
         // SAFETY: their initialisers only register kernels and signal handlers.
-        ["libcuda.so", "libcublasLt.so"]
+        ["libcuda.so.1", "libcublasLt.so.13"]
             .map(|name| unsafe { Library::new(crate::emulator::FOLDER.join(name)) }.unwrap())
     });
 
-    fn device() -> Option<Device> {
-        LazyLock::force(&LIBRARIES);
+    /// Cards with an odd number are like an A100, and the others like an RTX 3090.
+    fn device(card: u32) -> Device {
+        // SAFETY: this is the function's signature in driver.cpp.
+        let choose = unsafe { LIBRARIES[0].get::<extern "C" fn(u32)>("emulator_choose_card") }.unwrap();
+        choose(card);
         let device = Device::open(DeviceChoice::Cuda(0)).unwrap();
         assert_eq!(device.to_string(), "cuda:0 (emulator)");
-        Some(device)
+        device
+    }
+
+    /// The cards are numbered from 1, or from `EMULATOR_CARD`.
+    fn on_device(cards: u32, check: impl Fn(&Device)) {
+        let first = std::env::var("EMULATOR_CARD").map_or(1, |card| card.parse().unwrap());
+        for card in first..first + cards {
+            println!("on card {card}");
+            check(&device(card));
+        }
     }
 
     suite!();
@@ -34,7 +46,7 @@ mod on_the_emulator {
         /// `Counts` in driver.h: allocations, launches outside a graph, graph launches and waits.
         #[repr(C)]
         struct Counts([u64; 4]);
-        let device = device().unwrap();
+        let device = device(0);
         // SAFETY: this is the function's signature in streams.cpp.
         let counts = unsafe { LIBRARIES[0].get::<extern "C" fn() -> Counts>("emulator_counts") }.unwrap();
         let mut after_step = Vec::new();

@@ -14,7 +14,7 @@ mod on_a_gpu {
     fn device() -> Option<Device> {
         static ANNOUNCE: Once = Once::new();
         let found = match Build::current() {
-            None => Err("this build has no kernels, since nvcc was not found".to_owned()),
+            None => Err(format!("this build has no kernels: {}", Build::why_absent().unwrap())),
             Some(_) => Some(Device::open(DeviceChoice::Auto).unwrap())
                 .filter(Device::is_gpu)
                 .ok_or("there is no GPU".to_owned()),
@@ -26,6 +26,10 @@ mod on_a_gpu {
         });
         let required = std::env::var("RELATA_REQUIRE_GPU").is_ok_and(|value| value != "0");
         found.inspect_err(|reason| assert!(!required, "RELATA_REQUIRE_GPU is set, but {reason}")).ok()
+    }
+
+    fn on_device(_cards: u32, check: impl Fn(&Device)) {
+        device().inspect(check);
     }
 
     suite!();

@@ -15,7 +15,7 @@ pub fn run() -> Result<()> {
         "kernels",
         match Build::current() {
             Some(Build { nvcc, targets }) => format!("{targets} and PTX for newer cards, from nvcc {nvcc}"),
-            None => "none: built without nvcc; to use a GPU, rebuild with nvcc on PATH or in NVCC".into(),
+            None => format!("none: {}", Build::why_absent().unwrap_or_default()),
         },
     )?;
     let Some(driver) = Driver::find()? else {
@@ -24,7 +24,10 @@ pub fn run() -> Result<()> {
     say("driver", format!("CUDA {}.{}", driver.cuda.0, driver.cuda.1))?;
     say(
         "cuBLASLt",
-        Driver::cublaslt().map_or("not found".into(), |(major, minor)| format!("{major}.{minor}")),
+        match Driver::cublaslt().zip(Driver::cublaslt_file()) {
+            Some(((major, minor), file)) => format!("{major}.{minor}, from {}", file.display()),
+            None => "not found".into(),
+        },
     )?;
     if driver.gpus.is_empty() {
         say("gpus", "none visible (see CUDA_VISIBLE_DEVICES), so commands run on the CPU".into())?;

@@ -3,7 +3,7 @@
 use rayon::prelude::*;
 
 use super::cpu::vectorized;
-use super::cuda::Launch;
+use super::cuda::{Lane, Launch};
 use super::parameter::Group;
 use super::profile::Pass;
 use super::var::Slot;
@@ -93,9 +93,9 @@ impl Adam {
         let unwound = tape.unwind(|| {
             waiting
                 .extract_if(.., |state| state.is_free())
-                .try_for_each(|state| device.aside(|| step_all(tape, [state])))
+                .try_for_each(|state| device.aside(Lane::Update, || step_all(tape, [state])))
         });
-        device.rejoin().and(unwound)?;
+        device.join(Lane::Update).and(unwound)?;
         step_all(tape, waiting)
     }
 }

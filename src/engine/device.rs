@@ -7,7 +7,7 @@ use std::str::FromStr;
 
 use super::DType;
 use super::cpu::Bf16Products;
-use super::cuda::{Driver, Gpu};
+use super::cuda::{Driver, Gpu, Lane};
 use super::memory::Pool;
 use super::ops::GPU_HEAD_SIZES;
 use super::profile::Profiler;
@@ -160,16 +160,16 @@ impl Device {
         self.eager_pool.clear();
     }
 
-    /// On a GPU, queues `work` beside what comes before the next [`rejoin`](Self::rejoin).
-    pub(super) fn aside(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    /// On a GPU, queues `work` beside what comes before its lane is [joined](Self::join).
+    pub(super) fn aside(&self, lane: Lane, work: impl FnOnce() -> Result<()>) -> Result<()> {
         match self.gpu() {
-            Some(gpu) => gpu.streams()?.aside(work),
+            Some(gpu) => gpu.streams()?.aside(lane, work),
             None => work(),
         }
     }
 
-    pub(super) fn rejoin(&self) -> Result<()> {
-        self.gpu().map_or(Ok(()), |gpu| gpu.streams()?.rejoin())
+    pub(super) fn join(&self, lane: Lane) -> Result<()> {
+        self.gpu().map_or(Ok(()), |gpu| gpu.streams()?.join(lane))
     }
 
     pub(super) fn gpu(&self) -> Option<&Rc<Gpu>> {

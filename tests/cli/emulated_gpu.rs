@@ -103,8 +103,8 @@ fn embeddings_match_the_cpu() {
 
 #[test]
 fn running_out_of_memory_is_one_message() {
-    // cuBLASLt's workspace takes 32 MiB: these fail on opening, on loading, and in the first step.
-    for kib in [1024, 32 * 1024 + 100, 34 * 1024] {
+    // cuBLASLt's workspaces take 64 MiB: these fail on opening, on loading, and in the first step.
+    for kib in [1024, 64 * 1024 + 100, 66 * 1024] {
         fails(
             with_gpu(&Sandbox::new(), EXPERIMENT).env("EMULATOR_MEMORY_KIB", kib.to_string()),
             "out of GPU memory: ",
@@ -128,10 +128,6 @@ fn the_cpu_is_never_used_in_silence() {
         "it is sm_76, and bf16 tensor cores need sm_80",
     );
     fails(&mut with_gpu(&sandbox, "embed --model model --device cuda:1"), "there is no cuda:1");
-    fails(
-        with_gpu(&sandbox, "embed --model model").env("EMULATOR_DRIVER", "12040"),
-        "is for CUDA 13; put the folder of libcublasLt.so.12 first",
-    );
     let (_, messages) = succeeds(with_gpu(&sandbox, "embed --model model").env("EMULATOR_GPUS", "0"));
     assert!(messages.contains("since the NVIDIA driver shows no GPU"), "{messages}");
 }
@@ -187,6 +183,6 @@ fn a_7b_model_trains_in_21_gib_and_is_refused_where_it_cannot() {
         command.env("EMULATOR_DRY", "1").env("EMULATOR_MEMORY_KIB", (gib << 20).to_string());
         command
     };
-    fails(&mut run(16), "GiB to train, but cuda:0 (emulator) has 16.0 GiB");
+    fails(&mut run(16), "GiB to train, but cuda:0 (emulator) has 15.9 GiB");
     succeeds(&mut run(21));
 }

@@ -16,6 +16,8 @@ mod embed;
 mod emulated_gpu;
 mod episodic;
 mod formats;
+#[cfg(target_os = "linux")]
+mod gpu_libraries;
 mod methods;
 mod public_data;
 mod report;
@@ -153,11 +155,15 @@ fn embeddings(command: &mut Command) -> Vec<f32> {
     succeeds(command).0.lines().flat_map(vector).collect()
 }
 
+/// Written directly, because the harness hides what passing tests print.
+fn skip(what: &str) {
+    writeln!(std::io::stderr().lock(), "SKIPPED: {what}").unwrap();
+}
+
 /// What `load_saved.py` prints, if `RELATA_TEST_PYTHON` names a Python that has transformers and peft.
 fn python_vector(sandbox: &Sandbox, arguments: &[&str]) -> Option<Vec<f32>> {
     let Some(python) = std::env::var_os("RELATA_TEST_PYTHON") else {
-        writeln!(std::io::stderr().lock(), "SKIPPED: loading in Python, since RELATA_TEST_PYTHON is not set")
-            .unwrap();
+        skip("loading in Python, since RELATA_TEST_PYTHON is not set");
         return None;
     };
     let mut command = Command::new(python);

@@ -1,8 +1,10 @@
 // The part of libcublasLt that relata calls: column-major D = alpha op(A) op(B) + beta C + bias, refusing
 // the types, shapes and alignments that the library's documentation rules out.
 #include <map>
+#include <utility>
 #include <vector>
 
+#include "card.h"
 #include "runtime.h"
 
 namespace emulator {
@@ -13,6 +15,9 @@ enum Type { F32 = 0, Bf16 = 14 };
 enum { kTransposeA = 3, kTransposeB = 4, kEpilogue = 7, kBiasPointer = 8 };
 enum { kMaxWorkspace = 1, kReductionMask = 3, kAlignmentA = 5, kAlignmentB, kAlignmentC, kAlignmentD };
 constexpr int kCompute32F = 68, kNoEpilogue = 1, kBiasEpilogue = 4;
+
+// The stream that uses each workspace.
+using Handle = std::map<void *, Stream *>;
 
 struct Attribute {
     size_t size;
@@ -77,13 +82,31 @@ Status check(const Attributes &operation, const Layout &a, const Layout &b, cons
     return epilogue == kNoEpilogue || epilogue == kBiasEpilogue ? Success : NotSupported;
 }
 
+// A column-major matrix times a vector. Each `slice` of the depth is summed on its own.
+std::vector<float> multiply(const std::vector<float> &matrix, const std::vector<float> &vector, size_t slice,
+                            bool on_tensor_cores) {
+    const size_t depth = vector.size(), rows = matrix.size() / depth;
+    const size_t at_once = on_tensor_cores ? products_at_once() : 1;
+    std::vector<float> totals(rows);
+    std::vector<double> sums(rows);
+    for (size_t k = 0; k < depth; ++k) {
+        for (size_t i = 0; i < rows; ++i) sums[i] += double(matrix[k * rows + i]) * vector[k];
+        const bool ends_slice = (k + 1) % slice == 0 || k + 1 == depth;
+        if (ends_slice || (k + 1) % at_once == 0)
+            for (double &sum : sums) sum = on_tensor_cores ? accumulated(sum) : float(sum);
+        if (ends_slice)
+            for (size_t i = 0; i < rows; ++i) totals[i] += float(std::exchange(sums[i], 0.0));
+    }
+    return totals;
+}
+
 } // namespace
 
 extern "C" {
 
 size_t cublasLtGetVersion() { return 130000; }
-Status cublasLtCreate(int **handle) { return *handle = new int, Success; }
-Status cublasLtDestroy(int *handle) { return delete handle, Success; }
+Status cublasLtCreate(Handle **handle) { return *handle = new Handle, Success; }
+Status cublasLtDestroy(Handle *handle) { return delete handle, Success; }
 
 Status cublasLtMatrixLayoutCreate(Layout **layout, Type type, uint64_t rows, uint64_t cols, int64_t stride) {
     if ((type != F32 && type != Bf16) || !rows || !cols || stride < int64_t(rows)) return InvalidValue;
@@ -112,7 +135,7 @@ Status cublasLtMatmulPreferenceSetAttribute(Attributes *preference, int key, con
 }
 Status cublasLtMatmulPreferenceDestroy(Attributes *preference) { return delete preference, Success; }
 
-Status cublasLtMatmulAlgoGetHeuristic(int *, Attributes *operation, Layout *a, Layout *b, Layout *c,
+Status cublasLtMatmulAlgoGetHeuristic(Handle *, Attributes *operation, Layout *a, Layout *b, Layout *c,
                                       Layout *d, Attributes *preference, int, Heuristic *found, int *count) {
     *found = {}, *count = 1;
     found->workspace = found->algorithm.workspace = preference->at(kMaxWorkspace).value;
@@ -120,7 +143,7 @@ Status cublasLtMatmulAlgoGetHeuristic(int *, Attributes *operation, Layout *a, L
     return check(*operation, *a, *b, *c, *d);
 }
 
-Status cublasLtMatmul(int *, Attributes *operation, const float *alpha, const void *a, Layout *la,
+Status cublasLtMatmul(Handle *handle, Attributes *operation, const float *alpha, const void *a, Layout *la,
                       const void *b, Layout *lb, const float *beta, const void *c, Layout *lc, void *d,
                       Layout *ld, const Algorithm *algorithm, void *workspace, size_t workspace_bytes,
                       Stream *stream) {
@@ -131,6 +154,7 @@ Status cublasLtMatmul(int *, Attributes *operation, const float *alpha, const vo
         return InvalidValue;
     if (workspace_bytes < algorithm->workspace || !is_device_memory(workspace, workspace_bytes))
         return InvalidValue;
+    if (handle->emplace(workspace, stream).first->second != stream) fail("two streams share a workspace");
     // The bias has D's type, and a value for each of its rows.
     const Layout bias_layout{ld->type, ld->rows, 1, int64_t(ld->rows)};
     const bool ta = operation->at(kTransposeA).value, tb = operation->at(kTransposeB).value;
@@ -140,19 +164,24 @@ Status cublasLtMatmul(int *, Attributes *operation, const float *alpha, const vo
 
     enqueue(stream, [=, alpha = *alpha, beta = *beta, la = *la, lb = *lb, lc = *lc, ld = *ld] {
         const size_t m = ld.rows, depth = ta ? la.rows : la.cols;
-        std::vector<float> left(m * depth), sums;
+        // The library picks a kernel by the shape. Some split the depth, and some add in a second pass.
+        const uint64_t shape = (m << 40) + (ld.cols << 20) + depth;
+        const size_t slice = ((depth >> card_choice(shape, 3)) / 16 + 1) * 16;
+        const bool adds_after_rounding = ld.type == Bf16 && card_choice(~shape, 2);
+
+        std::vector<float> left(m * depth), right(depth);
         for (size_t k = 0; k < depth; ++k)
             for (size_t i = 0; i < m; ++i) left[k * m + i] = ta ? la.read(a, k, i) : la.read(a, i, k);
         for (size_t j = 0; j < ld.cols; ++j) {
-            sums.assign(m, 0.0f);
-            for (size_t k = 0; k < depth; ++k) {
-                const float right = tb ? lb.read(b, j, k) : lb.read(b, k, j);
-                for (size_t i = 0; i < m; ++i) sums[i] += left[k * m + i] * right;
+            for (size_t k = 0; k < depth; ++k) right[k] = tb ? lb.read(b, j, k) : lb.read(b, k, j);
+            const std::vector<float> sums = multiply(left, right, slice, la.type == Bf16);
+            for (size_t i = 0; i < m; ++i) {
+                float value = alpha * sums[i];
+                if (adds_after_rounding) value = from_bits(uint32_t(to_bf16(value)) << 16);
+                if (beta != 0.0f) value += beta * lc.read(c, i, j);
+                if (biased) value += bias_layout.read(bias, i, 0);
+                ld.write(d, i, j, value);
             }
-            for (size_t i = 0; i < m; ++i)
-                ld.write(d, i, j,
-                         alpha * sums[i] + (beta != 0.0f ? beta * lc.read(c, i, j) : 0.0f) +
-                             (biased ? bias_layout.read(bias, i, 0) : 0.0f));
         }
     });
     return Success;

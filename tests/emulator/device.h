@@ -6,6 +6,7 @@
 #include <cstring>
 #include <tuple>
 
+#include "card.h"
 #include "runtime.h"
 
 #define __global__
@@ -35,7 +36,12 @@ struct alignas(16) float4 {
 using emulator::blockDim, emulator::blockIdx, emulator::gridDim, emulator::threadIdx;
 using std::max, std::min;
 
-inline float rsqrtf(float x) { return 1.0f / std::sqrt(x); }
+// The errors are those in the CUDA programming guide's table of mathematical functions.
+inline float rsqrtf(float x) { return emulator::approximate(1.0 / std::sqrt(double(x)), 2); }
+#define expf(x) emulator::approximate(std::exp(float(x)), 2)
+#define logf(x) emulator::approximate(std::log(float(x)), 1)
+#define log2f(x) emulator::approximate(std::log2(float(x)), 1)
+
 inline float __fmul_rn(float a, float b) { return a * b; }
 inline float __uint_as_float(unsigned bits) { return emulator::from_bits(bits); }
 inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selector) {

@@ -1,6 +1,7 @@
 // The part of libcuda that relata calls, with an RTX 3090's limits: devices, kernels and memory.
 //
-// EMULATOR_GPUS, EMULATOR_MAJOR, EMULATOR_DRIVER and EMULATOR_MEMORY_KIB describe other machines.
+// EMULATOR_GPUS, EMULATOR_MAJOR, EMULATOR_DRIVER, EMULATOR_MEMORY_KIB and EMULATOR_CARD describe other
+// machines.
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
@@ -9,6 +10,7 @@
 #include <mutex>
 #include <string>
 
+#include "card.h"
 #include "driver.h"
 
 namespace emulator {
@@ -71,6 +73,8 @@ bool is_device_memory(const void *address, size_t bytes) {
 
 extern "C" {
 
+void emulator_choose_card(unsigned number) { card = number; }
+
 Status cuInit(unsigned) { return setting("EMULATOR_GPUS", 1) ? Success : NoDevice; }
 Status cuDriverGetVersion(int *version) { return *version = setting("EMULATOR_DRIVER", 13000), Success; }
 Status cuDeviceGetCount(int *count) { return *count = setting("EMULATOR_GPUS", 1), Success; }
@@ -80,7 +84,7 @@ Status cuDeviceTotalMem_v2(size_t *bytes, int) { return *bytes = total_memory(),
 
 Status cuDeviceGetAttribute(int *value, int attribute, int) {
     constexpr int kMajor = 75, kMinor = 76;
-    *value = attribute == kMajor ? setting("EMULATOR_MAJOR", 8) : 6;
+    *value = attribute == kMajor ? setting("EMULATOR_MAJOR", 8) : card % 2 ? 0 : 6;
     return attribute == kMajor || attribute == kMinor ? Success : InvalidValue;
 }
 

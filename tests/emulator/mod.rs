@@ -1,4 +1,4 @@
-//! Builds the emulator: a `libcuda.so` and a `libcublasLt.so` that run `kernels/*.cu` on the host.
+//! Builds the emulator: a `libcuda.so.1` and a `libcublasLt.so.13` that run `kernels/*.cu` on the host.
 //!
 //! relata loads them as it would NVIDIA's, so the code under test is exactly the code that ships.
 
@@ -65,11 +65,20 @@ fn build(root: &Path, sources: &[PathBuf], folder: &Path) {
         &[],
     );
     compile(
-        &["kernels.o", "-shared", "-o", "libcuda.so", "-Wl,-soname,libcuda.so,-z,nodelete,-z,now"],
+        &["kernels.o", "-shared", "-o", "libcuda.so.1", "-Wl,-soname,libcuda.so.1,-z,nodelete,-z,now"],
         &["driver.cpp", "streams.cpp", "threads.cpp"],
     );
     compile(
-        &["-O3", "./libcuda.so", "-shared", "-o", "libcublasLt.so", "-Wl,-soname,libcublasLt.so"],
+        &["-O3", "./libcuda.so.1", "-shared", "-o", "libcublasLt.so.13", "-Wl,-soname,libcublasLt.so.13"],
         &["cublaslt.cpp"],
     );
+
+    // Like the toolkit's stub, this has each of the driver's functions, and each says that it is a stub.
+    let driver = fs::read_to_string(root.join("src/engine/cuda/driver.rs")).unwrap();
+    let functions =
+        driver.lines().filter_map(|line| Some(line.strip_prefix("    fn cu")?.split_once('(')?.0));
+    let stub: String =
+        functions.map(|name| format!("extern \"C\" int cu{name}() {{ return 34; }}\n")).collect();
+    fs::write(folder.join("stub.cpp"), stub).unwrap();
+    compile(&["stub.cpp", "-shared", "-o", "stub.so", "-Wl,-soname,libcuda.so.1"], &[]);
 }

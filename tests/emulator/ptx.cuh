@@ -11,8 +11,8 @@ template <typename T> T *shared_memory() { return reinterpret_cast<T *>(emulator
 inline unsigned pack_bf16(float low, float high) {
     return emulator::to_bf16(low) | unsigned(emulator::to_bf16(high)) << 16;
 }
-inline float fast_exp2(float x) { return x < -126.0f ? 0.0f : std::exp2(x); }
-inline float fast_reciprocal(float x) { return 1.0f / x; }
+inline float fast_exp2(float x) { return x < -126.0f ? 0.0f : emulator::approximate(std::exp2(x), 2); }
+inline float fast_reciprocal(float x) { return emulator::approximate(1.0f / x, 1); }
 
 inline void copy_async(void *shared, const void *global, bool present) {
     emulator::start_copy(shared, global, present);
@@ -47,9 +47,14 @@ inline void mma(float (&c)[4], const unsigned (&a)[4], unsigned b0, unsigned b1)
     const auto element = [&](int group, int reg, int k) {
         return emulator::from_bits(registers(4 * group + k % 8 / 2)[reg] >> 16 * (k % 2) << 16);
     };
+    const int at_once = emulator::products_at_once();
     for (int i = 0; i < 4; ++i) {
         const int row = threadIdx.x % 32 / 4 + 8 * (i / 2), col = 2 * (threadIdx.x % 4) + i % 2;
-        for (int k = 0; k < 16; ++k)
-            c[i] += element(row % 8, row / 8 + 2 * (k / 8), k) * element(col, 4 + k / 8, k);
+        for (int first = 0; first < 16; first += at_once) {
+            double sum = c[i];
+            for (int k = first; k < first + at_once; ++k)
+                sum += element(row % 8, row / 8 + 2 * (k / 8), k) * element(col, 4 + k / 8, k);
+            c[i] = emulator::accumulated(sum);
+        }
     }
 }

@@ -69,10 +69,15 @@ inline float from_bits(uint32_t bits) {
     return value;
 }
 
-// Rounds to the nearest, and ties to even.
-inline uint16_t to_bf16(float value) {
+inline uint32_t to_bits(float value) {
     uint32_t bits;
     std::memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+// Rounds to the nearest, and ties to even.
+inline uint16_t to_bf16(float value) {
+    const uint32_t bits = to_bits(value);
     return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 

@@ -1,9 +1,11 @@
 // Streams, events and graphs, with the real driver's rules on capture.
 //
-// Work outside a graph runs at once. A graph runs in a random order that respects only its edges, so a
-// missing dependency between streams gives wrong numbers.
+// Work outside a graph runs at once. A graph runs in a random order that respects only its edges, with some
+// streams as far ahead of others as they can get, so a missing dependency between streams gives wrong
+// numbers.
 #include <algorithm>
 #include <chrono>
+#include <map>
 #include <memory>
 #include <optional>
 #include <random>
@@ -19,6 +21,7 @@ using Nodes = std::set<size_t>;
 struct Node {
     Body work;
     Nodes after;
+    const Stream *stream;
 };
 using Graph = std::vector<Node>;
 
@@ -50,7 +53,7 @@ void enqueue(Stream *stream, Body work) {
     if (!stream) fail("work was sent to the default stream");
     if (is_dry()) return;
     if (stream->tail) {
-        capture->graph.push_back({std::move(work), *stream->tail});
+        capture->graph.push_back({std::move(work), *stream->tail, stream});
         stream->tail = Nodes{capture->graph.size() - 1};
     } else {
         if (capture) fail("work was sent to a stream that is not part of the capture");
@@ -132,6 +135,12 @@ Status cuGraphLaunch(Graph *graph, Stream *) {
     if (breaks_capture()) return CaptureUnsupported;
     ++counts.graph_launches;
     thread_local std::minstd_rand random;
+    std::map<const Stream *, unsigned> urgency;
+    for (const Node &node : *graph)
+        if (!urgency.count(node.stream)) urgency[node.stream] = random() % 3;
+    const auto less_urgent = [&](size_t a, size_t b) {
+        return urgency[(*graph)[a].stream] < urgency[(*graph)[b].stream];
+    };
     for (Nodes done; done.size() < graph->size();) {
         std::vector<size_t> ready;
         for (size_t i = 0; i < graph->size(); ++i) {
@@ -140,7 +149,8 @@ Status cuGraphLaunch(Graph *graph, Stream *) {
                 std::all_of(after.begin(), after.end(), [&](size_t node) { return done.count(node); }))
                 ready.push_back(i);
         }
-        const size_t next = ready[random() % ready.size()];
+        std::shuffle(ready.begin(), ready.end(), random);
+        const size_t next = *std::max_element(ready.begin(), ready.end(), less_urgent);
         (*graph)[next].work();
         done.insert(next);
     }

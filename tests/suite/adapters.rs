@@ -4,6 +4,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use approx::assert_relative_eq;
 use rand::SeedableRng;
 use relata::data::Mention;
 use relata::encoder::{Attention, Checkpoint, Encoder, EncoderConfig, Pooling, Template};
@@ -11,6 +12,7 @@ use relata::engine::{Device, Feed, Tape, Tensor};
 use relata::method::{Lesson, Random, Sirus, SirusConfig};
 
 use super::fixture::Inputs;
+use super::rounding::{ADAPTED, Tolerance};
 use crate::common::{assert_close, project, tensors_by_name, tiny_bert};
 
 fn load(
@@ -36,8 +38,9 @@ fn mistral(attention: Attention, lora_dropout: f64, device: &Device) -> Encoder 
 
 /// Sequences that get no gradient follow the texts: a few, which ride along, and then too many for that.
 fn check(encoder: &Encoder, name: &str, expected: &HashMap<String, Vec<f32>>) {
-    let (device, tolerance) =
-        (encoder.device(), if encoder.device().is_gpu() { [0.03, 0.05] } else { [1e-5, 1e-4] });
+    let device = encoder.device();
+    let forward = Tolerance::on(device, 1e-5, ADAPTED.forward());
+    let backward = Tolerance::on(device, 1e-4, ADAPTED.backward());
     let sequences = |pooling| {
         Inputs::read()
             .texts
@@ -47,7 +50,7 @@ fn check(encoder: &Encoder, name: &str, expected: &HashMap<String, Vec<f32>>) {
     };
     let last =
         encoder.encode(&sequences(Pooling::Last).iter().collect::<Vec<_>>()).unwrap().to_f32().unwrap();
-    assert_close("last", &last, &expected[&format!("{name} last")], tolerance[0], 0.0);
+    forward.check("last", &last, &expected[&format!("{name} last")]);
 
     let (texts, means) = (sequences(Pooling::Mean), &expected[&format!("{name} mean")]);
     for copies in [2, 9] {
@@ -56,7 +59,7 @@ fn check(encoder: &Encoder, name: &str, expected: &HashMap<String, Vec<f32>>) {
         encoder.feed(&mut feed, &all, texts.len()).unwrap();
         let tape = Tape::training(device, &feed).unwrap();
         let vectors = encoder.forward(&tape, 0.0).unwrap();
-        assert_close("mean", &vectors.value.to_f32().unwrap(), &means.repeat(copies), tolerance[0], 0.0);
+        forward.check("mean", &vectors.value.to_f32().unwrap(), &means.repeat(copies));
 
         let mut upstream: Vec<_> = (0..means.len()).map(|index| (index as f32).sin()).collect();
         upstream.resize(vectors.value.count(), 0.0);
@@ -69,13 +72,7 @@ fn check(encoder: &Encoder, name: &str, expected: &HashMap<String, Vec<f32>>) {
             expected.keys().filter(|key| key.starts_with(name) && key.contains("lora")).count()
         );
         for gradient in gradients {
-            assert_close(
-                &gradient.name,
-                &gradient.values,
-                &expected[&format!("{name} {}", gradient.name)],
-                tolerance[1],
-                0.0,
-            );
+            backward.check(&gradient.name, &gradient.values, &expected[&format!("{name} {}", gradient.name)]);
         }
         encoder.parameters().iter().for_each(|parameter| drop(parameter.var.take_gradient()));
     }
@@ -93,7 +90,7 @@ pub fn mistral_with_adapters_matches_peft(device: &Device) {
     };
     let mentions: Vec<_> = Inputs::read().examples.iter().map(mention).collect();
     let vectors = encoder.encode(&mentions.iter().collect::<Vec<_>>()).unwrap().to_f32().unwrap();
-    assert_close("mentions", &vectors, &expected["mentions"], if device.is_gpu() { 0.03 } else { 1e-5 }, 0.0);
+    Tolerance::on(device, 1e-5, ADAPTED.forward()).check("mentions", &vectors, &expected["mentions"]);
 }
 
 pub fn bert_with_an_adapter_matches_peft(device: &Device) {
@@ -141,7 +138,7 @@ pub fn an_adapter_trains_as_on_the_cpu_and_repeats(device: &Device) {
         expected.1.iter().any(|change| change.abs() > 0.2),
         "the steps should move the vectors well past bf16's noise"
     );
-    assert_close("loss", &[actual.0], &[expected.0], 0.02, 0.0);
+    assert_relative_eq!(actual.0, expected.0, max_relative = ADAPTED.forward());
     assert_close("change", &actual.1, &expected.1, 0.1, 0.0);
     let dropped = train(device, 0.3);
     assert!(dropped != actual && dropped == train(device, 0.3));

@@ -10,7 +10,8 @@ use relata::method::{Objective, Random, SirusConfig, SirusLoss};
 use relata::protocol::Overrides;
 use serde::Deserialize;
 
-use crate::common::{assert_close, tensors_by_name, tiny_bert};
+use super::rounding::{BERT, Tolerance};
+use crate::common::{tensors_by_name, tiny_bert};
 
 #[derive(Deserialize)]
 pub struct Inputs {
@@ -79,7 +80,8 @@ impl Fixture {
 }
 
 pub fn vectors_match_transformers(device: &Device) {
-    let (fixture, tolerance) = (Fixture::load(device), if device.is_gpu() { 0.02 } else { 1e-5 });
+    let fixture = Fixture::load(device);
+    let tolerance = Tolerance::on(device, 1e-5, BERT.forward());
     let Fixture { encoder, inputs, expected, .. } = &fixture;
     for (name, pooling) in [("mean", Pooling::Mean), ("cls", Pooling::Cls), ("last", Pooling::Last)] {
         let texts: Vec<_> =
@@ -87,14 +89,14 @@ pub fn vectors_match_transformers(device: &Device) {
         let together = encoder.encode(&texts.iter().collect::<Vec<_>>()).unwrap().to_f32().unwrap();
         let singly: Vec<_> =
             texts.iter().flat_map(|text| encoder.encode(&[text]).unwrap().to_f32().unwrap()).collect();
-        assert_close(name, &together, &expected[name], tolerance, 0.0);
-        assert_close(name, &singly, &expected[name], tolerance, 0.0);
+        tolerance.check(name, &together, &expected[name]);
+        tolerance.check(name, &singly, &expected[name]);
     }
-    assert_close("mentions", &fixture.mention_vectors(), &expected["mentions"], tolerance, 0.0);
+    tolerance.check("mentions", &fixture.mention_vectors(), &expected["mentions"]);
 }
 
 pub fn loss_and_gradients_match_pytorch(device: &Device) {
-    let (fixture, tolerance) = (Fixture::load(device), if device.is_gpu() { 0.05 } else { 1e-4 });
+    let fixture = Fixture::load(device);
     let total = Tensor::zeros(device, DType::F32, 1, 1).unwrap();
     fixture.with_objective(|objective| {
         let mut feed = Feed::new();
@@ -102,24 +104,27 @@ pub fn loss_and_gradients_match_pytorch(device: &Device) {
         let tape = Tape::training(device, &feed).unwrap();
         tape.backward_means(&objective.terms(&tape).unwrap(), &total).unwrap();
     });
-    assert_close("loss", &total.to_f32().unwrap(), &fixture.expected["loss"], tolerance / 10.0, 0.0);
+    Tolerance::on(device, 1e-5, BERT.forward())
+        .check_scalar(total.to_f32().unwrap()[0], fixture.expected["loss"][0]);
 
+    // Of each of a cosine's two errors, one part in √width lies along the other vector.
+    let sensitivity = (2.0 / fixture.encoder.width() as f32).sqrt() / fixture.config.cmi_temperature as f32;
+    let tolerance = Tolerance::on(device, 1e-4, BERT.backward_through_softmax(sensitivity));
     let gradients = fixture.encoder.gradients().unwrap();
     assert_eq!(gradients.len(), fixture.expected.keys().filter(|name| name.starts_with("gradient ")).count());
     let expected = |name: &str| &fixture.expected[&format!("gradient {name}")];
     for NamedTensor { name, values, .. } in gradients {
         // A bias on the keys moves all of a query's scores alike, so its gradient is only rounding.
-        let floor =
-            if name.ends_with("key.bias") { expected(&name.replace("key", "query")) } else { &vec![0.0] };
-        let floor = floor.iter().fold(0f32, |largest, value| largest.max(value.abs()));
+        let scale = expected(&name.replace("key.bias", "query.bias"));
         // Of the token types, only the first is used.
-        assert_close(&name, &values, &expected(&name)[..values.len()], tolerance, floor);
+        tolerance.check_relative_to(&name, &values, &expected(&name)[..values.len()], scale);
     }
 
+    let tolerance = Tolerance::on(device, 1e-4, BERT.forward());
     let (bank, before, vectors) =
         (fixture.bank.to_f32().unwrap(), &fixture.expected["bank"], &fixture.expected["mentions"]);
     for (example, row) in bank.chunks(32).enumerate() {
         let expected = if fixture.inputs.batch.contains(&example) { vectors } else { before };
-        assert_close("bank", row, &expected[32 * example..][..32], tolerance, 0.0);
+        tolerance.check("bank", row, &expected[32 * example..][..32]);
     }
 }

@@ -6,12 +6,13 @@ use rand::SeedableRng;
 use relata::data::{Corpus, Episodes, Glossary};
 use relata::encoder::{Checkpoint, Encoder};
 use relata::engine::{DType, Device, Feed, Tape, Tensor};
-use relata::method::{Hpcl, HpclConfig, HpclLoss, Objective, Random};
+use relata::method::{Hpcl, HpclConfig, HpclLoss, Objective, Prototype, Random};
 
-use crate::common::{assert_close, tensors_by_name, tiny_bert};
+use super::rounding::{BERT, Tolerance};
+use crate::common::{tensors_by_name, tiny_bert};
 
 pub fn hpcl_matches_pytorch(device: &Device) {
-    let (folder, tolerance) = (tiny_bert().join("hpcl"), if device.is_gpu() { 0.1 } else { 1e-4 });
+    let folder = tiny_bert().join("hpcl");
     let expected = tensors_by_name(&folder.join("expected.safetensors"));
     let (corpus, _) = Corpus::read(&folder.join("sentences.jsonl"), &Glossary::default()).unwrap();
     let lists: HashMap<String, Vec<usize>> =
@@ -45,7 +46,11 @@ pub fn hpcl_matches_pytorch(device: &Device) {
         tape.backward_means(&objective.terms(&tape).unwrap(), &total).unwrap();
 
         let expected = |name: &str| &expected[&format!("{variant} {name}")];
-        assert_close(variant, &total.to_f32().unwrap(), expected("loss"), tolerance / 5.0, 0.0);
+        Tolerance::on(device, 2e-5, BERT.forward())
+            .check_scalar(total.to_f32().unwrap()[0], expected("loss")[0]);
+        let sensitivity =
+            sensitivity(prototype, 2 * model.encoder().width(), episodes.shot, expected("scores"));
+        let tolerance = Tolerance::on(device, 1e-4, BERT.backward_through_softmax(sensitivity));
         let prompts = model
             .encoder()
             .gradients()
@@ -56,13 +61,7 @@ pub fn hpcl_matches_pytorch(device: &Device) {
         let maps =
             model.maps().iter().map(|(&name, map)| (name, map.var.gradient().unwrap().to_f32().unwrap()));
         for (name, gradient) in maps.chain([("soft_prompts", prompts.values)]) {
-            assert_close(
-                &format!("{variant} {name}"),
-                &gradient[..expected(name).len()],
-                expected(name),
-                tolerance,
-                0.0,
-            );
+            tolerance.check(&format!("{variant} {name}"), &gradient[..expected(name).len()], expected(name));
         }
 
         // Evaluation encodes each sentence once, and must pick what PyTorch scores highest, but for rounding.
@@ -70,6 +69,21 @@ pub fn hpcl_matches_pytorch(device: &Device) {
         let (picked, highest): (Vec<_>, Vec<_>) = (expected("scores").chunks(3).zip(answers))
             .map(|(scores, answer)| (scores[answer], scores.iter().copied().fold(f32::MIN, f32::max)))
             .unzip();
-        assert_close(variant, &picked, &highest, tolerance / 10.0, 0.0);
+        Tolerance::on(device, 1e-5, BERT.forward()).check(variant, &picked, &highest);
     }
+}
+
+/// How much the scores magnify the features' relative error. A feature has `width` values of about 1, as a norm
+/// leaves them, so its length is √width.
+fn sensitivity(prototype: Prototype, width: usize, shot: usize, scores: &[f32]) -> f32 {
+    if prototype != Prototype::ProtoBert {
+        // A query's error moves all its scores alike. A prototype's is the mean of its shots' errors.
+        return (width as f32 / shot as f32).sqrt();
+    }
+    // A score is minus a squared distance. The gradient is the difference of two nearly equal features, and so
+    // has both their errors on a much shorter vector.
+    let squared_distance = -scores.iter().sum::<f32>() / scores.len() as f32;
+    let of_the_score = 2.0 * (2.0 * squared_distance).sqrt();
+    let of_the_difference = (2.0 * width as f32 / squared_distance).sqrt();
+    of_the_score.hypot(of_the_difference)
 }

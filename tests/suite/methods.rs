@@ -9,7 +9,8 @@ use relata::engine::Device;
 use relata::method::{Lesson, Random, Relata, RelataConfig, Sirus, SirusConfig, Variant};
 
 use super::fixture::Inputs;
-use crate::common::{assert_close, tensors_by_name, tiny_bert};
+use super::rounding::{BERT, Tolerance};
+use crate::common::{tensors_by_name, tiny_bert};
 
 struct Setting {
     encoder: Encoder,
@@ -38,8 +39,8 @@ fn load(device: &Device) -> Setting {
 
 /// However the relations are split into tasks, the result is that of learning them all at once.
 pub fn relata_matches_pytorch(device: &Device) {
-    let (Setting { encoder, lessons, places, expected }, tolerance) =
-        (load(device), if device.is_gpu() { 0.02 } else { 1e-4 });
+    let Setting { encoder, lessons, places, expected } = load(device);
+    let tolerance = Tolerance::on(device, 1e-4, BERT.forward());
     let sentences: Vec<_> =
         places.iter().map(|&(relation, place)| &lessons[relation].examples[place]).collect();
     let views = |sentences: &[_]| -> Vec<_> {
@@ -49,8 +50,8 @@ pub fn relata_matches_pytorch(device: &Device) {
     let singly: Vec<_> = sentences.chunks(1).map(views).collect();
     let singly: Vec<_> =
         (0..VIEWS).flat_map(|view| singly.iter().flat_map(move |views| views[view].clone())).collect();
-    assert_close("views", &views(&sentences).concat(), &expected["views"], tolerance, 0.0);
-    assert_close("single views", &singly, &expected["views"], tolerance, 0.0);
+    tolerance.check("views", &views(&sentences).concat(), &expected["views"]);
+    tolerance.check("single views", &singly, &expected["views"]);
 
     for size in [1, 2, 5] {
         let untrained = SirusConfig { epochs: 0, ..RelataConfig::training(false, encoder.config()) };
@@ -69,7 +70,7 @@ pub fn relata_matches_pytorch(device: &Device) {
         let (answers, scores): (Vec<_>, Vec<_>) =
             relata.predict(&sentences).unwrap().iter().map(|best| (best.relation as f32, best.score)).unzip();
         assert_eq!(answers, expected["answers"]);
-        assert_close("scores", &scores, &expected["scores"], tolerance, 0.0);
+        tolerance.check("scores", &scores, &expected["scores"]);
     }
 }
 
@@ -112,5 +113,5 @@ pub fn cpl_matches_pytorch(device: &Device) {
     };
     let mut learner = Sirus::resume(&encoder, config, Random::seed_from_u64(0)).unwrap();
     let loss = learner.learn(&lessons.iter().collect::<Vec<_>>(), |_| {}).unwrap();
-    assert_close("loss", &[loss], &expected["cpl loss"], if device.is_gpu() { 0.02 } else { 1e-4 }, 0.0);
+    Tolerance::on(device, 1e-4, BERT.forward()).check_scalar(loss, expected["cpl loss"][0]);
 }

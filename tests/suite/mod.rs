@@ -8,6 +8,7 @@ mod fixture;
 mod hpcl;
 mod methods;
 pub mod ops;
+mod rounding;
 pub mod training;
 
 pub use adapters::{
@@ -23,42 +24,47 @@ pub use training::{
 
 pub use methods::{cpl_matches_pytorch, later_tasks_move_the_top_view_and_no_other, relata_matches_pytorch};
 
-/// Declares every test. The enclosing module's `device()` gives the device, or `None` to skip.
+/// Declares every test. The enclosing module's `on_device(cards, check)` runs a check on its device, or skips it.
+/// The emulator runs it on that many of its cards, which round differently.
 macro_rules! suite {
     () => {
-        suite!(ops: linear, gelu, norm, embedding, attention, gather, pool, shared_input, cosine, info_nce, margin, triplet);
-        suite!(decoder_ops: rms_norm, rope, swiglu, lora);
-        suite!(episode_ops: local_pool, cross_attention, prototypes, episode_scores, rearranging);
+        /// Each op alone. The checks for a GPU host run these under compute-sanitizer.
+        mod op {
+            use super::on_device;
+
+            suite!(ops: linear, gelu, norm, embedding, attention, gather, pool, shared_input);
+            suite!(ops: cosine, info_nce, margin, triplet);
+            suite!(decoder_ops: rms_norm, rope, swiglu, lora);
+            suite!(episode_ops: local_pool, cross_attention, prototypes, episode_scores, rearranging);
+            suite!(on 1 cards: adam_matches_the_textbook, clusters_match_the_textbook, clustering_survives_nan);
+        }
         suite!(
-            checks: adam_matches_the_textbook,
-            clusters_match_the_textbook,
-            clustering_survives_nan,
-            vectors_match_transformers,
+            on 4 cards: vectors_match_transformers,
             relata_matches_pytorch,
-            later_tasks_move_the_top_view_and_no_other,
             cpl_matches_pytorch,
             loss_and_gradients_match_pytorch,
-            training_matches_the_cpu_and_repeats,
             hpcl_matches_pytorch,
             mistral_with_adapters_matches_peft,
-            bert_with_an_adapter_matches_peft,
+            bert_with_an_adapter_matches_peft
+        );
+        suite!(
+            on 1 cards: later_tasks_move_the_top_view_and_no_other,
+            training_matches_the_cpu_and_repeats,
             an_adapter_trains_as_on_the_cpu_and_repeats
         );
     };
-    (checks: $($check:ident),*) => {
+    (on $cards:literal cards: $($check:ident),*) => {
         $(#[test]
         fn $check() {
-            if let Some(device) = device() {
-                crate::suite::$check(&device);
-            }
+            on_device($cards, crate::suite::$check);
         })*
     };
     ($module:ident: $($op:ident),*) => {
         $(#[test]
         fn $op() {
-            if let Some(device) = device() {
-                crate::suite::case::for_all(crate::suite::$module::$op(), |case| case.check(&device));
-            }
+            on_device(1, |device| {
+                crate::suite::case::for_all(crate::suite::$module::$op(), |case| case.check(device));
+            });
         })*
     };
 }

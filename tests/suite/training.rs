@@ -1,5 +1,6 @@
 //! Adam, clustering and whole training steps.
 
+use approx::assert_relative_eq;
 use proptest::prelude::*;
 use proptest::sample::select;
 use rand::{RngExt, SeedableRng};
@@ -188,7 +189,7 @@ pub fn training_matches_the_cpu_and_repeats(device: &Device) {
         expected.1.iter().any(|change| change.abs() > 0.5),
         "the steps should move the vectors well past bf16's noise"
     );
-    assert_close("loss", &[actual.0], &[expected.0], 0.005, 0.0);
+    assert_relative_eq!(actual.0, expected.0, max_relative = 0.005);
     assert_close("change", &actual.1, &expected.1, 0.05, 0.0);
     assert!(actual == train(device, |_| {}), "a second run gave other bits");
 }

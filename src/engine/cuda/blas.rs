@@ -7,14 +7,17 @@ use std::cell::RefCell;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::ffi::c_void;
+use std::ptr::null_mut;
 
-use cudarc::cublaslt::result::{self as lt, CublasError};
 use cudarc::cublaslt::sys::{
     self, cublasLtMatmulDescAttributes_t as Attribute, cublasLtMatmulPreferenceAttributes_t as Preference,
+    cublasStatus_t as Status,
 };
 
-use super::Gpu;
+use super::cublaslt::cublaslt;
+use super::driver::driver;
 use super::gpu::allocate;
+use super::{Gpu, Lane};
 use crate::engine::{DType, Tensor};
 use crate::{Error, Result};
 
@@ -41,49 +44,72 @@ struct Key {
 }
 
 /// Owns a cuBLASLt object.
-struct Owned<T: Copy>(T, unsafe fn(T) -> Result<(), CublasError>);
+struct Owned<T>(*mut T, unsafe extern "C" fn(*mut T) -> Status);
 
-impl<T: Copy> Drop for Owned<T> {
+impl<T> Owned<T> {
+    fn new(
+        create: impl FnOnce(&mut *mut T) -> Status,
+        destroy: unsafe extern "C" fn(*mut T) -> Status,
+    ) -> Result<Self> {
+        let mut object = null_mut();
+        check(create(&mut object))?;
+        Ok(Self(object, destroy))
+    }
+}
+
+impl<T> Drop for Owned<T> {
     fn drop(&mut self) {
         // SAFETY: each object is paired with its own destructor, and destroyed only here.
-        let _ = unsafe { (self.1)(self.0) };
+        unsafe { (self.1)(self.0) };
     }
 }
 
 struct Plan {
-    operation: Owned<sys::cublasLtMatmulDesc_t>,
-    layouts: [Owned<sys::cublasLtMatrixLayout_t>; 3],
+    operation: Owned<sys::cublasLtMatmulDescOpaque_t>,
+    layouts: [Owned<sys::cublasLtMatrixLayoutOpaque_t>; 3],
     algorithm: sys::cublasLtMatmulAlgo_t,
 }
 
 pub(super) struct Blas {
     plans: RefCell<HashMap<Key, Plan>>,
-    handle: Owned<sys::cublasLtHandle_t>,
-    workspace: u64,
+    handle: Owned<sys::cublasLtContext>,
+    /// Products that may run at once need one each: the main lane's, and the gradients'.
+    workspaces: u64,
 }
 
-impl From<CublasError> for Error {
-    fn from(CublasError(status): CublasError) -> Self {
-        match status {
-            sys::cublasStatus_t::CUBLAS_STATUS_ALLOC_FAILED => Self::OutOfMemory(" in cuBLASLt".into()),
-            _ => Self::Gpu(format!("cuBLASLt reported {status:?}")),
-        }
+fn check(status: Status) -> Result<()> {
+    match status {
+        Status::CUBLAS_STATUS_SUCCESS => Ok(()),
+        Status::CUBLAS_STATUS_ALLOC_FAILED => Err(Error::OutOfMemory(" in cuBLASLt".into())),
+        _ => Err(Error::Gpu(format!("cuBLASLt reported {status:?}"))),
     }
 }
 
 impl Gpu {
     pub fn multiply(&self, product: &Product) -> Result<()> {
-        self.blas.as_ref().expect("an open GPU has cuBLASLt").multiply(product, self.stream()?.cast())
+        let blas = self.blas.as_ref().expect("an open GPU has cuBLASLt");
+        let streams = self.streams()?;
+        blas.multiply(product, streams.lane(), streams.current().cast())
     }
 }
 
 impl Blas {
     pub fn new() -> Result<Self> {
-        let handle = Owned(lt::create_handle()?, lt::destroy_handle);
-        Ok(Self { plans: RefCell::default(), handle, workspace: allocate(WORKSPACE_BYTES)? })
+        // SAFETY: the pointer is to a live local.
+        let handle =
+            Owned::new(|new| unsafe { (cublaslt().cublasLtCreate)(new) }, cublaslt().cublasLtDestroy)?;
+        Ok(Self { plans: RefCell::default(), handle, workspaces: allocate(2 * WORKSPACE_BYTES)? })
     }
 
-    fn multiply(&self, product: &Product, stream: sys::cudaStream_t) -> Result<()> {
+    fn workspace(&self, lane: Lane) -> u64 {
+        match lane {
+            Lane::Main => self.workspaces,
+            Lane::Gradients => self.workspaces + WORKSPACE_BYTES as u64,
+            Lane::Adapter | Lane::Update => unreachable!("these lanes run no products"),
+        }
+    }
+
+    fn multiply(&self, product: &Product, lane: Lane, stream: sys::cudaStream_t) -> Result<()> {
         let &Product { out, a: (a, a_transposed), b: (b, b_transposed), bias, onto } = product;
         let addresses = [b, a, onto.unwrap_or(out), out].map(Tensor::address);
         let key = Key {
@@ -108,32 +134,36 @@ impl Blas {
         let [first_layout, second_layout, result_layout] = plan.layouts.each_ref().map(|layout| layout.0);
         // SAFETY: the plan was made for these tensors' shapes, types and alignment. The workspace has
         // the size stated, and only this stream uses it.
-        Ok(unsafe {
-            lt::matmul(
+        check(unsafe {
+            (cublaslt().cublasLtMatmul)(
                 self.handle.0,
                 plan.operation.0,
                 (&raw const alpha).cast(),
-                (&raw const beta).cast(),
                 first,
                 first_layout,
                 second,
                 second_layout,
+                (&raw const beta).cast(),
                 addend,
                 result_layout,
                 result,
                 result_layout,
                 &plan.algorithm,
-                self.workspace as *mut c_void,
+                self.workspace(lane) as *mut c_void,
                 WORKSPACE_BYTES,
                 stream,
             )
-        }?)
+        })
     }
 
     fn plan(&self, key: &Key, bias: Option<&Tensor>) -> Result<Plan> {
-        let operation =
-            lt::create_matmul_desc(sys::cublasComputeType_t::CUBLAS_COMPUTE_32F, data_type(DType::F32))?;
-        let operation = Owned(operation, lt::destroy_matmul_desc);
+        let library = cublaslt();
+        let arithmetic = sys::cublasComputeType_t::CUBLAS_COMPUTE_32F;
+        let operation = Owned::new(
+            // SAFETY: the pointer is to a live local.
+            |new| unsafe { (library.cublasLtMatmulDescCreate)(new, arithmetic, data_type(DType::F32)) },
+            library.cublasLtMatmulDescDestroy,
+        )?;
         // CUBLAS_OP_N is 0 and CUBLAS_OP_T is 1.
         set(&operation, Attribute::CUBLASLT_MATMUL_DESC_TRANSA, i32::from(key.transposed[0]))?;
         set(&operation, Attribute::CUBLASLT_MATMUL_DESC_TRANSB, i32::from(key.transposed[1]))?;
@@ -146,12 +176,20 @@ impl Blas {
             set(&operation, Attribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.address())?;
         }
         let [first, second, result] = key.matrices.map(|((rows, cols), dtype)| {
-            lt::create_matrix_layout(data_type(dtype), cols as u64, rows as u64, cols as i64)
-                .map(|layout| Owned(layout, lt::destroy_matrix_layout))
+            let create = library.cublasLtMatrixLayoutCreate;
+            Owned::new(
+                // SAFETY: the pointer is to a live local.
+                |new| unsafe { create(new, data_type(dtype), cols as u64, rows as u64, cols as i64) },
+                library.cublasLtMatrixLayoutDestroy,
+            )
         });
         let layouts = [first?, second?, result?];
 
-        let preference = Owned(lt::create_matmul_pref()?, lt::destroy_matmul_pref);
+        let preference = Owned::new(
+            // SAFETY: the pointer is to a live local.
+            |new| unsafe { (library.cublasLtMatmulPreferenceCreate)(new) },
+            library.cublasLtMatmulPreferenceDestroy,
+        )?;
         prefer(&preference, Preference::CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, WORKSPACE_BYTES as u64)?;
         // Split sums are then kept in f32 and added in a fixed order.
         let reduction = sys::cublasLtReductionScheme_t::CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE;
@@ -165,9 +203,12 @@ impl Blas {
             prefer(&preference, operand, key.alignment)?;
         }
         let [first, second, result] = layouts.each_ref().map(|layout| layout.0);
-        // SAFETY: every handle is alive.
-        let best = unsafe {
-            lt::get_matmul_algo_heuristic(
+        // SAFETY: the result is plain numbers, and its status is valid as zero.
+        let mut best: sys::cublasLtMatmulHeuristicResult_t = unsafe { std::mem::zeroed() };
+        let mut count = 0;
+        // SAFETY: every handle is alive, and there is room for the one result that is asked for.
+        check(unsafe {
+            (library.cublasLtMatmulAlgoGetHeuristic)(
                 self.handle.0,
                 operation.0,
                 first,
@@ -175,16 +216,20 @@ impl Blas {
                 result,
                 result,
                 preference.0,
+                1,
+                &mut best,
+                &mut count,
             )
-        }?;
+        })?;
+        check(if count == 0 { Status::CUBLAS_STATUS_NOT_SUPPORTED } else { best.state })?;
         Ok(Plan { operation, layouts, algorithm: best.algo })
     }
 }
 
 impl Drop for Blas {
     fn drop(&mut self) {
-        // SAFETY: the workspace is this object's own, and `Gpu` waits for its stream before dropping it.
-        unsafe { cudarc::driver::sys::cuMemFree_v2(self.workspace) };
+        // SAFETY: the workspaces are this object's own, and `Gpu` waits for its stream before dropping it.
+        unsafe { (driver().cuMemFree_v2)(self.workspaces) };
     }
 }
 
@@ -196,20 +241,30 @@ fn data_type(dtype: DType) -> sys::cudaDataType {
     }
 }
 
-fn set<T>(operation: &Owned<sys::cublasLtMatmulDesc_t>, attribute: Attribute, value: T) -> Result<()> {
+fn set<T>(operation: &Owned<sys::cublasLtMatmulDescOpaque_t>, attribute: Attribute, value: T) -> Result<()> {
     // SAFETY: the descriptor is alive, and cuBLASLt checks the size against the attribute's.
-    Ok(unsafe {
-        lt::set_matmul_desc_attribute(operation.0, attribute, (&raw const value).cast(), size_of::<T>())
-    }?)
+    check(unsafe {
+        (cublaslt().cublasLtMatmulDescSetAttribute)(
+            operation.0,
+            attribute,
+            (&raw const value).cast(),
+            size_of::<T>(),
+        )
+    })
 }
 
 fn prefer<T>(
-    preference: &Owned<sys::cublasLtMatmulPreference_t>,
+    preference: &Owned<sys::cublasLtMatmulPreferenceOpaque_t>,
     attribute: Preference,
     value: T,
 ) -> Result<()> {
     // SAFETY: as in `set`.
-    Ok(unsafe {
-        lt::set_matmul_pref_attribute(preference.0, attribute, (&raw const value).cast(), size_of::<T>())
-    }?)
+    check(unsafe {
+        (cublaslt().cublasLtMatmulPreferenceSetAttribute)(
+            preference.0,
+            attribute,
+            (&raw const value).cast(),
+            size_of::<T>(),
+        )
+    })
 }

@@ -1,11 +1,12 @@
 //! What this binary was built with, and what the machine offers.
 
 use std::ffi::CStr;
+use std::path::Path;
 
-use cudarc::cublaslt;
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
-use super::check;
+use super::driver::{self, driver};
+use super::{check, cublaslt};
 use crate::{Error, Result};
 
 /// The kernels inside this binary.
@@ -18,9 +19,14 @@ pub struct Build {
 }
 
 impl Build {
-    /// `None` if the build found no nvcc.
+    /// `None` if the build has none.
     pub fn current() -> Option<Self> {
         Some(Self { nvcc: option_env!("RELATA_NVCC_RELEASE")?, targets: option_env!("RELATA_TARGETS")? })
+    }
+
+    /// Why the build has no kernels, and what to do about it. `None` if it has them.
+    pub fn why_absent() -> Option<&'static str> {
+        option_env!("RELATA_WHY_NO_KERNELS")
     }
 }
 
@@ -50,34 +56,42 @@ pub struct GpuInfo {
 impl Driver {
     /// `None` if no driver is installed; an error if one is, and does not work.
     pub fn find() -> Result<Option<Self>> {
-        // SAFETY: loading NVIDIA's library runs only its initialisers. No other call is made unless it
-        // loads, and every pointer passed is to a live local.
-        unsafe {
-            if !sys::is_culib_present() {
-                return Ok(None);
+        match &*driver::LOADED {
+            Ok(Some(_)) => {}
+            Ok(None) => return Ok(None),
+            Err(missing) => {
+                return Err(Error::Gpu(format!(
+                    "the NVIDIA driver is older than CUDA 12 ({missing}); update it, or use --device cpu"
+                )));
             }
+        }
+        // SAFETY: every pointer is to a live local.
+        unsafe {
             let (mut version, mut count) = (0, 0);
-            match sys::cuInit(0) {
-                // The toolkit's stand-in for linking, on a machine with no driver.
-                CUresult::CUDA_ERROR_STUB_LIBRARY => return Ok(None),
+            match (driver().cuInit)(0) {
                 CUresult::CUDA_ERROR_NO_DEVICE => {}
                 status => {
                     check(status, "starting; see that nvidia-smi works, or use --device cpu")?;
-                    check(sys::cuDeviceGetCount(&mut count), "counting GPUs")?;
+                    check((driver().cuDeviceGetCount)(&mut count), "counting GPUs")?;
                 }
             }
-            check(sys::cuDriverGetVersion(&mut version), "giving its version")?;
+            check((driver().cuDriverGetVersion)(&mut version), "giving its version")?;
             let gpus = (0..count).map(GpuInfo::query).collect::<Result<_>>()?;
             Ok(Some(Self { cuda: (version / 1000, version % 1000 / 10), gpus }))
         }
     }
 
-    /// The version of the cuBLASLt on the library path, as major and minor.
+    /// The version of the cuBLASLt that suits the driver, as major and minor.
     pub fn cublaslt() -> Option<(usize, usize)> {
-        // SAFETY: the function takes no arguments, and is called only if its library loads.
-        let version =
-            unsafe { cublaslt::sys::is_culib_present().then(|| cublaslt::sys::cublasLtGetVersion()) }?;
+        let get_version = cublaslt::FOUND.as_ref()?.functions.cublasLtGetVersion;
+        // SAFETY: the function takes no arguments, and needs no GPU.
+        let version = unsafe { get_version() };
         Some((version / 10_000, version % 10_000 / 100))
+    }
+
+    /// The file that it was loaded from.
+    pub fn cublaslt_file() -> Option<&'static Path> {
+        Some(&cublaslt::FOUND.as_ref()?.file)
     }
 
     /// The GPU with this number, if nothing that can be seen beforehand rules it out.
@@ -93,16 +107,15 @@ impl Driver {
             Err(gpu.unusable(&format!("it is sm_{major}{minor}, and bf16 tensor cores need sm_80 or newer")))
         } else if self.cuda.0 < 12 {
             Err(gpu.unusable("its driver is older than CUDA 12; update the driver"))
-        } else {
-            let found = match Self::cublaslt() {
-                Some((major, _)) if (12..=self.cuda.0 as usize).contains(&major) => return Ok(gpu.clone()),
-                Some((major, _)) => format!("the first cuBLASLt on the library path is for CUDA {major}"),
-                None => "cuBLASLt was not found".into(),
-            };
+        } else if cublaslt::FOUND.is_none() {
             Err(gpu.unusable(&format!(
-                "{found}; put the folder of libcublasLt.so.{} first in LD_LIBRARY_PATH",
+                "{} was not found; activate an environment that has PyTorch for CUDA {}, or name a CUDA toolkit \
+                 of that release in CUDA_HOME",
+                cublaslt::suitable_files(self).join(" or "),
                 self.cuda.0
             )))
+        } else {
+            Ok(gpu.clone())
         }
     }
 }
@@ -113,14 +126,14 @@ impl GpuInfo {
         let (mut handle, mut major, mut minor, mut memory, mut name) = (0, 0, 0, 0, [0u8; 256]);
         // SAFETY: the driver has started, every pointer is to a live local, and `name` is as long as stated.
         unsafe {
-            check(sys::cuDeviceGet(&mut handle, ordinal), doing)?;
-            check(sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as i32, handle), doing)?;
-            check(sys::cuDeviceTotalMem_v2(&mut memory, handle), doing)?;
+            check((driver().cuDeviceGet)(&mut handle, ordinal), doing)?;
+            check((driver().cuDeviceGetName)(name.as_mut_ptr().cast(), name.len() as i32, handle), doing)?;
+            check((driver().cuDeviceTotalMem_v2)(&mut memory, handle), doing)?;
             for (value, attribute) in [
                 (&mut major, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR),
                 (&mut minor, Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR),
             ] {
-                check(sys::cuDeviceGetAttribute(value, attribute, handle), doing)?;
+                check((driver().cuDeviceGetAttribute)(value, attribute, handle), doing)?;
             }
         }
         let name = CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into_owned();

@@ -8,10 +8,11 @@ use std::rc::Rc;
 use cudarc::driver::sys::{self, CUresult};
 
 use super::blas::Blas;
+use super::driver::driver;
 use super::graph::exclude_captures;
 use super::launch::Function;
 use super::streams::Streams;
-use super::{Build, Driver, GpuInfo, check};
+use super::{Build, Driver, GpuInfo, Launch, check};
 use crate::engine::{DType, Tensor};
 use crate::{Error, Result};
 
@@ -33,13 +34,13 @@ pub struct Gpu {
 
 impl Gpu {
     pub fn open(ordinal: usize) -> Result<Self> {
-        let driver =
+        let found =
             Driver::find()?.ok_or_else(|| Error::Gpu("no NVIDIA driver was found (libcuda.so.1)".into()))?;
-        let info = driver.usable(ordinal)?;
+        let info = found.usable(ordinal)?;
         let (doing, mut context) = ("opening the GPU", null_mut());
         // Never released, as in the CUDA runtime: cuBLASLt keeps its kernels in the context until the process ends.
         // SAFETY: the handle came from the driver, and the pointer is to a live local.
-        check(unsafe { sys::cuDevicePrimaryCtxRetain(&mut context, info.handle) }, doing)?;
+        check(unsafe { (driver().cuDevicePrimaryCtxRetain)(&mut context, info.handle) }, doing)?;
         let mut gpu = Self {
             info,
             context,
@@ -52,15 +53,9 @@ impl Gpu {
         let _alone = exclude_captures();
         gpu.select()?;
         // SAFETY: the context is current, and `KERNELS` is a whole fatbin or a terminated string.
-        let loaded = unsafe { sys::cuModuleLoadData(&mut gpu.module, KERNELS.0.as_ptr().cast()) };
+        let loaded = unsafe { (driver().cuModuleLoadData)(&mut gpu.module, KERNELS.0.as_ptr().cast()) };
         if !matches!(loaded, CUresult::CUDA_SUCCESS | CUresult::CUDA_ERROR_OUT_OF_MEMORY) {
-            return Err(gpu.info.unusable(&match Build::current() {
-                None => "relata was built without nvcc; rebuild it with nvcc on PATH or in NVCC".into(),
-                Some(Build { nvcc, .. }) => format!(
-                    "its driver (CUDA {}.{}) refused kernels from nvcc {nvcc} ({loaded:?}); rebuild with a matching nvcc",
-                    driver.cuda.0, driver.cuda.1
-                ),
-            }));
+            return Err(gpu.info.unusable(&refusal(&found, &gpu.info, loaded)));
         }
         check(loaded, doing)?;
         gpu.streams = Some(Streams::new()?);
@@ -71,7 +66,7 @@ impl Gpu {
     /// Makes this GPU the thread's current one: a thread may use several.
     fn select(&self) -> Result<()> {
         // SAFETY: the context is never released.
-        check(unsafe { sys::cuCtxSetCurrent(self.context) }, "selecting the GPU")
+        check(unsafe { (driver().cuCtxSetCurrent)(self.context) }, "selecting the GPU")
     }
 
     /// The streams, with this GPU selected.
@@ -87,7 +82,7 @@ impl Gpu {
 
     pub fn synchronize(&self) -> Result<()> {
         // SAFETY: the stream lives as long as `self`.
-        check(unsafe { sys::cuStreamSynchronize(self.stream()?) }, "running kernels")
+        check(unsafe { (driver().cuStreamSynchronize)(self.stream()?) }, "running kernels")
     }
 
     pub fn free_memory(&self) -> Result<usize> {
@@ -99,7 +94,7 @@ impl Gpu {
         // SAFETY: both sides have this length. The driver has read pageable memory, which `bytes` is,
         // by the time that the call returns.
         let status = unsafe {
-            sys::cuMemcpyHtoDAsync_v2(to.address(), bytes.as_ptr().cast(), bytes.len(), self.stream()?)
+            (driver().cuMemcpyHtoDAsync_v2)(to.address(), bytes.as_ptr().cast(), bytes.len(), self.stream()?)
         };
         check(status, "copying to the GPU")
     }
@@ -108,7 +103,12 @@ impl Gpu {
         assert_eq!(from.bytes(), bytes.len());
         // SAFETY: both sides have this length, and the copy is over before `bytes` is given back.
         let status = unsafe {
-            sys::cuMemcpyDtoHAsync_v2(bytes.as_mut_ptr().cast(), from.address(), bytes.len(), self.stream()?)
+            (driver().cuMemcpyDtoHAsync_v2)(
+                bytes.as_mut_ptr().cast(),
+                from.address(),
+                bytes.len(),
+                self.stream()?,
+            )
         };
         check(status, "copying from the GPU")?;
         self.synchronize()
@@ -116,9 +116,16 @@ impl Gpu {
 
     pub fn copy(&self, to: &Tensor, from: &Tensor) -> Result<()> {
         assert_eq!(to.bytes(), from.bytes());
+        // A kernel is faster than the driver's copy, which reaches only two thirds of an H200's bandwidth.
+        if (to.address() | from.address() | to.bytes() as u64).is_multiple_of(16) {
+            let pieces = to.bytes() / 16;
+            return self
+                .launch(Launch::thread_per_item("copy_pieces", pieces.div_ceil(2)), &[to, from, &pieces]);
+        }
         // SAFETY: both tensors have this length.
-        let status =
-            unsafe { sys::cuMemcpyDtoDAsync_v2(to.address(), from.address(), to.bytes(), self.stream()?) };
+        let status = unsafe {
+            (driver().cuMemcpyDtoDAsync_v2)(to.address(), from.address(), to.bytes(), self.stream()?)
+        };
         check(status, "copying on the GPU")
     }
 
@@ -130,17 +137,30 @@ impl Gpu {
         // SAFETY: the tensor has this many elements of the size that each call writes.
         let status = unsafe {
             match tensor.dtype() {
-                DType::Bf16 => sys::cuMemsetD16Async(
+                DType::Bf16 => (driver().cuMemsetD16Async)(
                     tensor.address(),
                     (bits >> 16) as u16,
                     tensor.count(),
                     self.stream()?,
                 ),
-                _ => sys::cuMemsetD32Async(tensor.address(), bits, tensor.count(), self.stream()?),
+                _ => (driver().cuMemsetD32Async)(tensor.address(), bits, tensor.count(), self.stream()?),
             }
         };
         check(status, "filling memory")
     }
+}
+
+/// Why the driver would not load the kernels.
+fn refusal(driver: &Driver, gpu: &GpuInfo, status: CUresult) -> String {
+    let Some(Build { nvcc, targets }) = Build::current() else {
+        return format!("relata was built without kernels: {}", Build::why_absent().unwrap_or_default());
+    };
+    let (major, minor) = driver.cuda;
+    format!(
+        "its driver (CUDA {major}.{minor}) refused kernels from nvcc {nvcc}, which were built for {targets} \
+         ({status:?}); update the driver, rebuild with an nvcc no newer than the driver that knows sm_{}{}",
+        gpu.capability.0, gpu.capability.1
+    )
 }
 
 impl Drop for Gpu {
@@ -151,7 +171,7 @@ impl Drop for Gpu {
         (self.blas, self.streams) = (None, None);
         if !self.module.is_null() {
             // SAFETY: it is unloaded once, after all work, and allocations and graphs keep `self` alive.
-            unsafe { sys::cuModuleUnload(self.module) };
+            unsafe { (driver().cuModuleUnload)(self.module) };
         }
     }
 }
@@ -174,7 +194,7 @@ impl Drop for Allocation {
         let _ = self.gpu.synchronize();
         let _alone = exclude_captures();
         // SAFETY: the address is this allocation's own, and the work that used it is over.
-        unsafe { sys::cuMemFree_v2(self.address) };
+        unsafe { (driver().cuMemFree_v2)(self.address) };
     }
 }
 
@@ -182,14 +202,15 @@ impl Drop for Allocation {
 fn memory_info() -> Result<[usize; 2]> {
     let (mut free, mut total) = (0, 0);
     // SAFETY: both pointers are to live locals.
-    check(unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) }, "measuring memory").map(|()| [free, total])
+    check(unsafe { (driver().cuMemGetInfo_v2)(&mut free, &mut total) }, "measuring memory")
+        .map(|()| [free, total])
 }
 
 /// Allocates in the current context.
 pub(super) fn allocate(bytes: usize) -> Result<u64> {
     let mut address = 0;
     // SAFETY: the pointer is to a live local.
-    let status = unsafe { sys::cuMemAlloc_v2(&mut address, bytes.max(1)) };
+    let status = unsafe { (driver().cuMemAlloc_v2)(&mut address, bytes.max(1)) };
     if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
         let [free, total] = memory_info()?;
         let [bytes, free, total] = [bytes, free, total].map(|bytes| bytes.div_ceil(1 << 20));

@@ -6,6 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use cudarc::driver::sys::{self, CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_THREAD_LOCAL};
 
+use super::driver::driver;
 use super::{Gpu, check};
 use crate::Result;
 
@@ -31,17 +32,23 @@ impl Graph {
         let _alone = exclude_captures();
         let (mut graph, mut executable) = (null_mut(), null_mut());
         // SAFETY: the stream lives as long as `gpu`.
-        check(unsafe { sys::cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) }, doing)?;
+        check(
+            unsafe { (driver().cuStreamBeginCapture_v2)(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) },
+            doing,
+        )?;
         let queued = work();
         // SAFETY: the capture ends whether or not `work` failed. The graph is instantiated only if it
         // is whole, and the executable does not refer to it.
         unsafe {
-            let ended = check(sys::cuStreamEndCapture(stream, &mut graph), doing);
+            let ended = check((driver().cuStreamEndCapture)(stream, &mut graph), doing);
             let made = queued.and(ended).and_then(|()| {
-                check(sys::cuGraphInstantiateWithFlags(&mut executable, graph, KEEP_STREAM_PRIORITIES), doing)
+                check(
+                    (driver().cuGraphInstantiateWithFlags)(&mut executable, graph, KEEP_STREAM_PRIORITIES),
+                    doing,
+                )
             });
             if !graph.is_null() {
-                sys::cuGraphDestroy(graph);
+                (driver().cuGraphDestroy)(graph);
             }
             made.map(|()| Self { executable, gpu: gpu.clone() })
         }
@@ -49,7 +56,7 @@ impl Graph {
 
     pub fn launch(&self) -> Result<()> {
         // SAFETY: `Replay`, the only owner of graphs, keeps alive all the memory that they address.
-        check(unsafe { sys::cuGraphLaunch(self.executable, self.gpu.stream()?) }, "launching a graph")
+        check(unsafe { (driver().cuGraphLaunch)(self.executable, self.gpu.stream()?) }, "launching a graph")
     }
 }
 
@@ -57,6 +64,6 @@ impl Drop for Graph {
     fn drop(&mut self) {
         let _ = self.gpu.stream();
         // SAFETY: the handle is destroyed once; the driver lets launches in flight finish.
-        unsafe { sys::cuGraphExecDestroy(self.executable) };
+        unsafe { (driver().cuGraphExecDestroy)(self.executable) };
     }
 }

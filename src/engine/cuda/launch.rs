@@ -7,6 +7,7 @@ use std::ptr::{null_mut, without_provenance_mut};
 use bytemuck::Pod;
 use cudarc::driver::sys::{self, CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES};
 
+use super::driver::driver;
 use super::{Gpu, check};
 use crate::Result;
 use crate::engine::Tensor;
@@ -45,7 +46,7 @@ impl Launch {
 /// A kernel's parameters, laid out as a C struct of them would be.
 #[repr(C, align(16))]
 pub struct Arguments {
-    bytes: [u8; 256],
+    bytes: [u8; 512],
     len: usize,
 }
 
@@ -106,7 +107,7 @@ impl Gpu {
         }
         let stream = self.stream()?;
         let function = self.function(kernel, shared_bytes)?;
-        let mut packed = Arguments { bytes: [0; 256], len: 0 };
+        let mut packed = Arguments { bytes: [0; 512], len: 0 };
         arguments.iter().for_each(|argument| argument.push(&mut packed));
         // CU_LAUNCH_PARAM_BUFFER_POINTER, CU_LAUNCH_PARAM_BUFFER_SIZE and CU_LAUNCH_PARAM_END.
         let mut extra: [*mut c_void; 5] = [
@@ -120,7 +121,7 @@ impl Gpu {
         // SAFETY: the driver copies the parameters before it returns. That they suit the kernel is each
         // op's duty: it asserts its shapes, and the emulator's tests check sizes and bounds.
         let status = unsafe {
-            sys::cuLaunchKernel(
+            (driver().cuLaunchKernel)(
                 function,
                 x,
                 y,
@@ -145,7 +146,8 @@ impl Gpu {
                 let (name, mut handle) =
                     (CString::new(kernel).expect("kernel names hold no NUL"), null_mut());
                 // SAFETY: the module is loaded, and the name is terminated.
-                let status = unsafe { sys::cuModuleGetFunction(&mut handle, self.module, name.as_ptr()) };
+                let status =
+                    unsafe { (driver().cuModuleGetFunction)(&mut handle, self.module, name.as_ptr()) };
                 check(status, &format!("looking up {kernel}"))?;
                 // More than 48 KiB must be asked for.
                 unknown.insert(Function { handle, shared_limit: 48 << 10 })
@@ -154,7 +156,7 @@ impl Gpu {
         if shared_bytes > function.shared_limit {
             // SAFETY: the handle came from the loaded module.
             let status = unsafe {
-                sys::cuFuncSetAttribute(
+                (driver().cuFuncSetAttribute)(
                     function.handle,
                     CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
                     shared_bytes as i32,

@@ -1,10 +1,13 @@
 //! The CUDA device: the driver API and cuBLASLt, both loaded at run time.
 
 mod blas;
+mod cublaslt;
 mod discovery;
+mod driver;
 mod gpu;
 mod graph;
 mod launch;
+mod library;
 mod streams;
 
 use cudarc::driver::sys::CUresult;
@@ -14,7 +17,7 @@ pub use discovery::{Build, Driver, GpuInfo};
 pub use gpu::{Allocation, Gpu};
 pub use graph::Graph;
 pub use launch::{Argument, Arguments, Launch};
-pub use streams::Timestamp;
+pub use streams::{Lane, Timestamp};
 
 use crate::{Error, Result};
 

@@ -1,4 +1,4 @@
-//! A GPU's two streams: the main one, and a side one for work that may overlap it.
+//! A GPU's streams: the main one, and one for each kind of work that may overlap it.
 
 use std::cell::Cell;
 use std::ptr::null_mut;
@@ -6,8 +6,29 @@ use std::rc::Rc;
 
 use cudarc::driver::sys::{self, CUevent_flags, CUevent_record_flags, CUstream_flags};
 
+use super::driver::driver;
 use super::{Gpu, check};
 use crate::Result;
+
+/// What a stream carries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Lane {
+    /// All that the next op needs.
+    Main,
+    /// An adapter's narrow product, beside its layer's own.
+    Adapter,
+    /// The gradients of weights, which only the optimiser needs.
+    Gradients,
+    /// The optimiser.
+    Update,
+}
+
+impl Lane {
+    /// A lower number goes first, so each lane gets what those before it leave idle.
+    fn priority(self) -> i32 {
+        self as i32 - Self::Update as i32
+    }
+}
 
 /// A CUDA event, made and destroyed while its GPU is current.
 struct Event(sys::CUevent);
@@ -16,94 +37,101 @@ impl Event {
     fn new(flags: CUevent_flags) -> Result<Self> {
         let mut event = null_mut();
         // SAFETY: the pointer is to a live local.
-        check(unsafe { sys::cuEventCreate(&mut event, flags as u32) }, "creating an event")
-            .map(|()| Self(event))
+        check(unsafe { (driver().cuEventCreate)(&mut event, flags as u32) }, "creating an event")?;
+        Ok(Self(event))
     }
 
     fn record(&self, stream: sys::CUstream, flags: CUevent_record_flags) -> Result<()> {
         // SAFETY: the event and the stream are alive.
-        check(unsafe { sys::cuEventRecordWithFlags(self.0, stream, flags as u32) }, "recording an event")
+        check(
+            unsafe { (driver().cuEventRecordWithFlags)(self.0, stream, flags as u32) },
+            "recording an event",
+        )
     }
 }
 
 impl Drop for Event {
     fn drop(&mut self) {
         // SAFETY: the handle is destroyed once; the driver keeps what pending work still needs.
-        unsafe { sys::cuEventDestroy_v2(self.0) };
+        unsafe { (driver().cuEventDestroy_v2)(self.0) };
     }
 }
 
 struct Stream {
     handle: sys::CUstream,
     reached: Event,
+    /// Whether it has work that the main stream does not wait for.
+    forked: Cell<bool>,
 }
 
 impl Stream {
-    fn new(priority: i32) -> Result<Self> {
-        let (reached, mut handle) = (Event::new(CUevent_flags::CU_EVENT_DISABLE_TIMING)?, null_mut());
+    fn new(lane: Lane) -> Result<Self> {
+        let reached = Event::new(CUevent_flags::CU_EVENT_DISABLE_TIMING)?;
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
+        let mut handle = null_mut();
         // SAFETY: the pointer is to a live local.
-        let status = unsafe {
-            sys::cuStreamCreateWithPriority(
-                &mut handle,
-                CUstream_flags::CU_STREAM_NON_BLOCKING as u32,
-                priority,
-            )
-        };
-        check(status, "creating a stream").map(|()| Self { handle, reached })
+        let status = unsafe { (driver().cuStreamCreateWithPriority)(&mut handle, flags, lane.priority()) };
+        check(status, "creating a stream")?;
+        Ok(Self { handle, reached, forked: Cell::new(false) })
     }
 
     /// Later work here waits for all that `other` has been given so far.
     fn wait_for(&self, other: &Self) -> Result<()> {
         other.reached.record(other.handle, CUevent_record_flags::CU_EVENT_RECORD_DEFAULT)?;
         // SAFETY: the stream and the event are alive.
-        check(unsafe { sys::cuStreamWaitEvent(self.handle, other.reached.0, 0) }, "ordering streams")
+        check(unsafe { (driver().cuStreamWaitEvent)(self.handle, other.reached.0, 0) }, "ordering streams")
     }
 }
 
 impl Drop for Stream {
     fn drop(&mut self) {
         // SAFETY: the handle is destroyed once; the driver lets its work finish.
-        unsafe { sys::cuStreamDestroy_v2(self.handle) };
+        unsafe { (driver().cuStreamDestroy_v2)(self.handle) };
     }
 }
 
 pub struct Streams {
-    main: Stream,
-    side: Stream,
-    on_side: Cell<bool>,
-    /// Whether the side stream has work that the main one does not wait for.
-    forked: Cell<bool>,
+    by_lane: [Stream; 4],
+    lane: Cell<Lane>,
 }
 
 impl Streams {
-    /// The main stream has the higher priority, so the side one gets only what it leaves idle.
     pub(super) fn new() -> Result<Self> {
-        Ok(Self {
-            main: Stream::new(-1)?,
-            side: Stream::new(0)?,
-            on_side: Cell::new(false),
-            forked: Cell::new(false),
-        })
+        let [main, adapter, gradients, update] =
+            [Lane::Main, Lane::Adapter, Lane::Gradients, Lane::Update].map(Stream::new);
+        Ok(Self { by_lane: [main?, adapter?, gradients?, update?], lane: Cell::new(Lane::Main) })
+    }
+
+    pub(super) fn lane(&self) -> Lane {
+        self.lane.get()
     }
 
     pub(super) fn current(&self) -> sys::CUstream {
-        if self.on_side.get() { self.side.handle } else { self.main.handle }
+        self.by_lane[self.lane() as usize].handle
     }
 
-    /// Queues `work` after everything so far, but beside what comes next. It must use no product, and no
-    /// scratch memory that is given back before the next `rejoin`.
-    pub fn aside(&self, work: impl FnOnce() -> Result<()>) -> Result<()> {
-        self.side.wait_for(&self.main)?;
-        self.forked.set(true);
-        self.on_side.set(true);
+    /// Queues `work` on `lane`, after everything so far on the lanes before it, and beside what comes next. The
+    /// memory that it uses must not be given back, nor its inputs overwritten, before the lane is joined.
+    pub fn aside(&self, lane: Lane, work: impl FnOnce() -> Result<()>) -> Result<()> {
+        let stream = &self.by_lane[lane as usize];
+        stream.wait_for(&self.by_lane[Lane::Main as usize])?;
+        for earlier in self.by_lane[..lane as usize].iter().filter(|earlier| earlier.forked.get()) {
+            stream.wait_for(earlier)?;
+        }
+        stream.forked.set(true);
+        let before = self.lane.replace(lane);
         let outcome = work();
-        self.on_side.set(false);
+        self.lane.set(before);
         outcome
     }
 
-    /// Makes what comes next wait for the work that was put aside.
-    pub fn rejoin(&self) -> Result<()> {
-        if self.forked.replace(false) { self.main.wait_for(&self.side) } else { Ok(()) }
+    /// Makes what comes next on the main stream wait for `lane`.
+    pub fn join(&self, lane: Lane) -> Result<()> {
+        let stream = &self.by_lane[lane as usize];
+        if stream.forked.replace(false) {
+            self.by_lane[Lane::Main as usize].wait_for(stream)?;
+        }
+        Ok(())
     }
 }
 
@@ -115,7 +143,8 @@ pub struct Timestamp {
 
 impl Timestamp {
     pub fn record(gpu: &Rc<Gpu>) -> Result<Self> {
-        let (stream, event) = (gpu.stream()?, Event::new(CUevent_flags::CU_EVENT_DEFAULT)?);
+        let stream = gpu.stream()?;
+        let event = Event::new(CUevent_flags::CU_EVENT_DEFAULT)?;
         event.record(stream, CUevent_record_flags::CU_EVENT_RECORD_EXTERNAL)?;
         Ok(Self { event, gpu: gpu.clone() })
     }
@@ -124,15 +153,9 @@ impl Timestamp {
     pub fn seconds_since(&self, earlier: &Self) -> Result<f64> {
         self.gpu.streams()?;
         let mut milliseconds = 0.0;
-        type ElapsedTime = unsafe extern "C" fn(*mut f32, sys::CUevent, sys::CUevent) -> sys::CUresult;
-        // SAFETY: that is the function's signature, both events are alive, and the pointer is to a live local.
-        let status = unsafe {
-            // cudarc binds only the `_v2` form, which drivers before CUDA 12.8 lack.
-            let elapsed = sys::culib().get::<ElapsedTime>("cuEventElapsedTime");
-            elapsed.map_or(sys::CUresult::CUDA_ERROR_NOT_FOUND, |elapsed| {
-                elapsed(&mut milliseconds, earlier.event.0, self.event.0)
-            })
-        };
+        // SAFETY: both events are alive, and the pointer is to a live local.
+        let status =
+            unsafe { (driver().cuEventElapsedTime)(&mut milliseconds, earlier.event.0, self.event.0) };
         check(status, "reading a timer")?;
         Ok(f64::from(milliseconds) / 1e3)
     }

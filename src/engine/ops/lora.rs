@@ -4,7 +4,7 @@ use rayon::prelude::*;
 
 use crate::Result;
 use crate::engine::cpu::{Matrix, Start, add_scaled, vectorized};
-use crate::engine::cuda::{Argument, Arguments, Launch};
+use crate::engine::cuda::{Argument, Arguments, Lane, Launch};
 use crate::engine::dropout::Dropout;
 use crate::engine::{DType, Parameter, Tape, Tensor, Var};
 
@@ -78,11 +78,11 @@ impl Adapter {
     }
 
     pub fn begin_forward(&self, x: &Tensor) -> Result<()> {
-        x.device().aside(|| self.a.shrink(&self.h, x, self.scale))
+        x.device().aside(Lane::Adapter, || self.a.shrink(&self.h, x, self.scale))
     }
 
     pub fn end_forward(&mut self, y: &Tensor) -> Result<()> {
-        y.device().rejoin()?;
+        y.device().join(Lane::Adapter)?;
         // The backward pass needs only the sum.
         self.h.partials = self.h.values.clone();
         self.b.expand(y, &self.h.values)
@@ -92,7 +92,7 @@ impl Adapter {
     pub fn begin_backward(&self, tape: &Tape, dy: &Tensor, x: &Tensor) -> Result<Narrow> {
         let [da, db] = self.weights.each_ref().map(|weight| tape.gradient_for(weight));
         let (da, db, dh) = (da?, db?, self.b.room(tape, dy)?);
-        tape.device().aside(|| {
+        tape.device().aside(Lane::Adapter, || {
             self.b.shrink(&dh, dy, self.scale)?;
             self.b.outer(&db, &self.h.values.top(dy.rows()), dy)?;
             self.a.outer(&da, &dh.values, x)
@@ -101,7 +101,7 @@ impl Adapter {
     }
 
     pub fn end_backward(&self, dx: &Tensor, dh: &Narrow) -> Result<()> {
-        dx.device().rejoin()?;
+        dx.device().join(Lane::Adapter)?;
         self.a.expand(dx, &dh.values)
     }
 }
