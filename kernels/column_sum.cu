@@ -14,21 +14,36 @@ extern "C" __global__ void __launch_bounds__(kBlock)
     store(partials + strip.offset, sum);
 }
 
-// Adds up partials[strips][gridDim.y][cols] into one of three totals. A block takes eight columns, one
-// 32-byte sector, with 32 threads down each.
-extern "C" __global__ void __launch_bounds__(kBlock)
-    column_sum_finish(float *first, float *second, float *third, const float *__restrict__ partials,
-                      int strips, int cols) {
+namespace column_sum {
+
+// total[cols] is the sum of `strips` rows of partials, which lie `stride` apart.
+struct Sum {
+    float *total;
+    const float *partials;
+    int strips, stride, cols;
+};
+
+// As many as a layer of BERT has.
+struct Sums {
+    Sum each[8];
+};
+
+} // namespace column_sum
+
+// Finishes gridDim.y sums. A block takes eight columns of one, a 32-byte sector, with 32 threads down each.
+extern "C" __global__ void __launch_bounds__(kBlock) column_sum_finish(const column_sum::Sums all) {
+    const column_sum::Sum own = all.each[blockIdx.y];
+    if (8 * blockIdx.x >= own.cols) return;
     float *sums = shared_memory<float>();
     const int col = 8 * blockIdx.x + threadIdx.x % 8;
     float sum = 0.0f;
 #pragma unroll 8
-    for (int strip = threadIdx.x / 8; strip < strips; strip += kBlock / 8)
-        sum += partials[(size_t(strip) * gridDim.y + blockIdx.y) * cols + col];
+    for (int strip = threadIdx.x / 8; strip < own.strips; strip += kBlock / 8)
+        sum += own.partials[size_t(strip) * own.stride + col];
     sums[threadIdx.x] = sum;
     __syncthreads();
     if (threadIdx.x >= 8) return;
 #pragma unroll
     for (int other = 8; other < kBlock; other += 8) sum += sums[threadIdx.x + other];
-    (blockIdx.y == 0 ? first : blockIdx.y == 1 ? second : third)[col] = sum;
+    own.total[col] = sum;
 }

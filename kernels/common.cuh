@@ -9,6 +9,14 @@ constexpr int kBlock = 256;
 constexpr unsigned kAllLanes = 0xffffffffu;
 constexpr float kLog2E = 1.4426950408889634f;
 
+// For __launch_bounds__: how many blocks a multiprocessor must have registers for. Blackwell's code needs a
+// few more registers, and would spill them.
+#if __CUDA_ARCH__ >= 1000
+#define RESIDENT(blocks) (blocks - 1)
+#else
+#define RESIDENT(blocks) (blocks)
+#endif
+
 // Only ever stored: arithmetic is in f32.
 struct bf16 {
     unsigned short bits;
@@ -86,9 +94,12 @@ __device__ __forceinline__ void store(bf16 *to, const Floats<4> &v) {
     *reinterpret_cast<uint2 *>(to) = uint2{pack_bf16(v[0], v[1]), pack_bf16(v[2], v[3])};
 }
 
+__device__ __forceinline__ uint4 pack8(const Floats<8> &v) {
+    return {pack_bf16(v[0], v[1]), pack_bf16(v[2], v[3]), pack_bf16(v[4], v[5]), pack_bf16(v[6], v[7])};
+}
+
 __device__ __forceinline__ void store(bf16 *to, const Floats<8> &v) {
-    *reinterpret_cast<uint4 *>(to) =
-        uint4{pack_bf16(v[0], v[1]), pack_bf16(v[2], v[3]), pack_bf16(v[4], v[5]), pack_bf16(v[6], v[7])};
+    *reinterpret_cast<uint4 *>(to) = pack8(v);
 }
 
 __device__ __forceinline__ unsigned thread_index() { return blockIdx.x * kBlock + threadIdx.x; }
@@ -142,7 +153,15 @@ struct Best {
     }
 };
 
-// Reductions over the block, in 128 words of shared memory. Calls alternate between two halves of it,
+// Reductions over a warp, in the form that `softmax` takes.
+struct WarpReducer {
+    __device__ __forceinline__ int rank() const { return lane_index(); }
+    __device__ __forceinline__ int size() const { return 32; }
+    __device__ __forceinline__ float sum(float x) const { return warp_sum(x); }
+    __device__ __forceinline__ float max(float x) const { return warp_max(x); }
+};
+
+// Reductions over the block, in the first words of shared memory. Calls alternate between two halves of it,
 // so that each needs only one barrier.
 class BlockReducer {
     int half = 0;
@@ -155,6 +174,11 @@ class BlockReducer {
     }
 
   public:
+    static constexpr int kWords = 128;
+
+    __device__ __forceinline__ int rank() const { return threadIdx.x; }
+    __device__ __forceinline__ int size() const { return blockDim.x; }
+
     __device__ __forceinline__ float2 sum(float a, float b) {
         const float2 *slots = exchange(float2{warp_sum(a), warp_sum(b)});
         float2 total = slots[0];
@@ -176,23 +200,46 @@ class BlockReducer {
         return x;
     }
 
-    // In place, on values that the whole block can see before, and after.
-    __device__ __forceinline__ void softmax(float *values, int count) {
-        float largest = -INFINITY, total = 0.0f;
-        for (int i = threadIdx.x; i < count; i += blockDim.x) largest = fmaxf(largest, values[i]);
-        largest = max(largest);
-        for (int i = threadIdx.x; i < count; i += blockDim.x) total += values[i] = expf(values[i] - largest);
-        total = sum(total);
-        for (int i = threadIdx.x; i < count; i += blockDim.x) values[i] /= total;
-        __syncthreads();
-    }
-
-    // Likewise, from the gradient of the softmax `weights` to `scale` times that of its input.
-    __device__ __forceinline__ void softmax_backward(float *d, const float *weights, int count, float scale) {
-        float mean = 0.0f;
-        for (int i = threadIdx.x; i < count; i += blockDim.x) mean += weights[i] * d[i];
-        mean = sum(mean);
-        for (int i = threadIdx.x; i < count; i += blockDim.x) d[i] = scale * weights[i] * (d[i] - mean);
-        __syncthreads();
+    // Indices must be below 2^24, to be exact as floats.
+    __device__ __forceinline__ Best best(Best mine) {
+        mine.reduce_over_warp();
+        const float2 *slots = exchange(float2{mine.value, float(mine.index)});
+        Best all;
+        for (unsigned warp = 0; warp < blockDim.x / 32; ++warp) all.offer(slots[warp].x, int(slots[warp].y));
+        return all;
     }
 };
+
+// In place, by a warp or by the block. Other threads see the result after a barrier.
+template <typename Reducer> __device__ __forceinline__ void softmax(Reducer team, float *values, int count) {
+    float largest = -INFINITY, total = 0.0f;
+    for (int i = team.rank(); i < count; i += team.size()) largest = fmaxf(largest, values[i]);
+    largest = team.max(largest);
+    for (int i = team.rank(); i < count; i += team.size()) total += values[i] = expf(values[i] - largest);
+    total = team.sum(total);
+    for (int i = team.rank(); i < count; i += team.size()) values[i] /= total;
+}
+
+// Likewise, from the gradient of the softmax `weights` to `scale` times that of its input.
+template <typename Reducer>
+__device__ __forceinline__ void softmax_backward(Reducer team, float *d, const float *weights, int count,
+                                                 float scale) {
+    float mean = 0.0f;
+    for (int i = team.rank(); i < count; i += team.size()) mean += weights[i] * d[i];
+    mean = team.sum(mean);
+    for (int i = team.rank(); i < count; i += team.size()) d[i] = scale * weights[i] * (d[i] - mean);
+}
+
+// Goes along a row, N columns a thread at a time: load(column) for all N, so that the loads are under way
+// together, and then use(what was loaded, column) for those that exist. Launch::along_rows sizes the block.
+template <int N, typename Load, typename Use>
+__device__ __forceinline__ void for_each_column(int cols, Load load, Use use) {
+    for (int first = threadIdx.x; first < cols; first += N * blockDim.x) {
+        decltype(load(0)) loaded[N];
+#pragma unroll
+        for (int i = 0; i < N; ++i) loaded[i] = load(min(first + i * int(blockDim.x), cols - 1));
+#pragma unroll
+        for (int i = 0; i < N; ++i)
+            if (first + i * int(blockDim.x) < cols) use(loaded[i], first + i * int(blockDim.x));
+    }
+}

@@ -1,33 +1,20 @@
 // y[i][j] = a[i] . b[j] / (|a[i]| |b[j]|), in f32, since a temperature of 0.01 magnifies any rounding.
 //
 // The papers' matrices have few rows and long vectors, so the work is split along the vectors. The lengths
-// come from the same loads as the products: no normalised copy is ever written. For large
-// matrices cuBLASLt makes the products, and the last three kernels do the rest, a warp a row.
-#include "common.cuh"
+// come from the same loads as the products: no normalised copy is ever written. For large matrices cuBLASLt
+// makes the products, and cosine_passes.cu does the rest.
+#include "cosine.cuh"
 
-namespace cosine {
-
-// 0 for a zero vector, which then has cosine 0 with everything and no gradient.
-__device__ __forceinline__ float inverse_length(float square) {
-    return square < 1e-24f ? 0.0f : rsqrtf(square);
-}
-
-__device__ __forceinline__ float warp_dot(const float *a, const float *b, int width) {
-    float sum = 0.0f;
-    for (int col = 4 * lane_index(); col < width; col += 128) sum = load4(a + col).dot(load4(b + col), sum);
-    return warp_sum(sum);
-}
-
-} // namespace cosine
-
-// A warp takes a 4 x 4 tile of y.
-extern "C" __global__ void __launch_bounds__(kBlock)
+// A warp takes a 4 x 4 tile of y. Blocks are small, to spread the few warps over the whole GPU.
+extern "C" __global__ void __launch_bounds__(64, 4)
     cosine_forward(float *__restrict__ y, float *__restrict__ a_inverse, float *__restrict__ b_inverse,
                    const float *__restrict__ a, const float *__restrict__ b, int n, int m, int width) {
     const int tiles_across = (m + 3) / 4, lane = lane_index();
-    const int top = warp_index() / tiles_across * 4, left = warp_index() % tiles_across * 4;
+    const int tile = (blockIdx.x * blockDim.x + threadIdx.x) / 32;
+    const int top = tile / tiles_across * 4, left = tile % tiles_across * 4;
     if (top >= n) return;
     float dots[4][4] = {}, a_square[4] = {}, b_square[4] = {};
+#pragma unroll 3
     for (int col = 4 * lane; col < width; col += 128) {
         Floats<4> u[4], v[4];
 #pragma unroll
@@ -66,69 +53,81 @@ extern "C" __global__ void __launch_bounds__(kBlock)
     if (row == 0) b_inverse[col] = col_inverse;
 }
 
-// down[i] = sum_j dy[i][j] (unit(other[j]) - y[i][j] unit(own[i])) / |own[i]|. The strides let it serve
-// either operand. A block takes 128 columns of one row, and its warps share out j.
-extern "C" __global__ void __launch_bounds__(kBlock)
-    cosine_backward(float *__restrict__ down, const float *__restrict__ dy, const float *__restrict__ y,
-                    const float *__restrict__ own, const float *__restrict__ own_inverse,
-                    const float *__restrict__ other, const float *__restrict__ other_inverse, int m,
-                    int width, int own_stride, int other_stride) {
-    const int row = blockIdx.x, col = 128 * blockIdx.y + 4 * lane_index();
-    Floats<4> sum{};
-    float along = 0.0f;
-    if (col < width) {
+namespace cosine {
+
+// The rows of its own operand that a block takes, and how many of the other's it weighs at a time.
+constexpr int kRows = 4, kChunk = 512;
+
+// One operand in the backward pass. Its rows lie `stride` apart in y. It has `blocks` blocks, none if it
+// needs no gradient, and in each `lanes` threads stand side by side, four columns each.
+struct Side {
+    float *gradient;
+    const float *vectors, *inverses;
+    int rows, stride, lanes, blocks;
+};
+
+} // namespace cosine
+
+// gradient[i] = sum_j dy[i][j] (unit(other[j]) - y[i][j] unit(own[i])) / |own[i]|, for both operands. A
+// block's groups of lanes share out j, and add up their sums at the end.
+extern "C" __global__ void __launch_bounds__(kBlock, RESIDENT(2))
+    cosine_backward(cosine::Side a, cosine::Side b, const float *__restrict__ dy, const float *__restrict__ y,
+                    int width) {
+    using cosine::kChunk, cosine::kRows;
+    const bool of_a = blockIdx.x < a.blocks;
+    const cosine::Side own = of_a ? a : b, other = of_a ? b : a;
+    const int block = of_a ? blockIdx.x : blockIdx.x - a.blocks;
+    const int across = (width / 4 + own.lanes - 1) / own.lanes, top = block / across * kRows;
+    const int lane = threadIdx.x % own.lanes, group = threadIdx.x / own.lanes, groups = kBlock / own.lanes;
+    const int wanted_col = 4 * (block % across * own.lanes + lane), col = min(wanted_col, width - 4);
+    float *weights = shared_memory<float>() + BlockReducer::kWords, *partials = weights + kRows * kChunk;
+
+    Floats<4> sums[kRows] = {}, vectors[kRows];
+    float along[kRows] = {};
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+        const int row = min(top + i, own.rows - 1);
+        vectors[i] = load4(own.vectors + size_t(row) * width + col);
+    }
+    for (int start = 0; start < other.rows; start += kChunk) {
+        const int count = min(kChunk, other.rows - start);
+        if (start > 0) __syncthreads();
+#pragma unroll
+        for (int pass = 0; pass < kChunk / kBlock; ++pass) {
+            const int place = pass * kBlock + threadIdx.x, j = start + min(place, count - 1);
+            Floats<kRows> weight;
+#pragma unroll
+            for (int i = 0; i < kRows; ++i) {
+                const size_t at = size_t(min(top + i, own.rows - 1)) * own.stride + size_t(j) * other.stride;
+                weight[i] = dy[at] * other.inverses[j];
+                along[i] += place < count ? dy[at] * y[at] : 0.0f;
+            }
+            store(weights + kRows * place, weight);
+        }
+        __syncthreads();
 #pragma unroll 8
-        for (int j = threadIdx.x / 32; j < m; j += kBlock / 32) {
-            const size_t at = size_t(row) * own_stride + size_t(j) * other_stride;
-            sum.add(load4(other + size_t(j) * width + col), dy[at] * other_inverse[j]);
-            along += dy[at] * y[at];
+        for (int place = group; place < count; place += groups) {
+            const Floats<4> vector = load4(other.vectors + size_t(start + place) * width + col);
+            const Floats<kRows> weight = load4(weights + kRows * place);
+#pragma unroll
+            for (int i = 0; i < kRows; ++i) sums[i].add(vector, weight[i]);
         }
     }
-    float *sums = shared_memory<float>(), *alongs = sums + 4 * kBlock;
-    store(sums + 4 * threadIdx.x, sum);
-    alongs[threadIdx.x] = along;
-    __syncthreads();
-    if (threadIdx.x >= 32 || col >= width) return;
+
 #pragma unroll
-    for (int thread = 32; thread < kBlock; thread += 32) {
-        sum.add(load4(sums + 4 * (thread + threadIdx.x)));
-        along += alongs[thread + threadIdx.x];
-    }
-    const size_t at = size_t(row) * width + col;
-    sum.add(load4(own + at), -along * own_inverse[row]);
-    store(down + at, sum.times(own_inverse[row]));
-}
-
-extern "C" __global__ void __launch_bounds__(kBlock)
-    cosine_measure(float *__restrict__ inverses, const float *__restrict__ vectors, int rows, int width) {
-    if (warp_index() >= rows) return;
-    const float *vector = vectors + size_t(warp_index()) * width;
-    const float square = cosine::warp_dot(vector, vector, width);
-    if (lane_index() == 0) inverses[warp_index()] = cosine::inverse_length(square);
-}
-
-extern "C" __global__ void __launch_bounds__(kBlock)
-    cosine_scale(float *__restrict__ out, const float *__restrict__ x, const float *__restrict__ a_inverse,
-                 const float *__restrict__ b_inverse, int n, int m) {
-    if (warp_index() >= n) return;
-    const size_t start = size_t(warp_index()) * m;
-    const float row_inverse = a_inverse[warp_index()];
-#pragma unroll 8
-    for (int col = lane_index(); col < m; col += 32)
-        out[start + col] = x[start + col] * (row_inverse * b_inverse[col]);
-}
-
-extern "C" __global__ void __launch_bounds__(kBlock)
-    cosine_project(float *__restrict__ gradients, const float *__restrict__ vectors,
-                   const float *__restrict__ inverses, int rows, int width) {
-    if (warp_index() >= rows) return;
-    float *gradient = gradients + size_t(warp_index()) * width;
-    const float *vector = vectors + size_t(warp_index()) * width;
-    const float inverse = inverses[warp_index()],
-                along = cosine::warp_dot(gradient, vector, width) * inverse * inverse;
-    for (int col = 4 * lane_index(); col < width; col += 128) {
-        Floats<4> d = load4(gradient + col);
-        d.add(load4(vector + col), -along);
-        store(gradient + col, d);
+    for (int i = 0; i < kRows; ++i) store(partials + 4 * (i * kBlock + threadIdx.x), sums[i]);
+    // Its barriers also show the partials to every thread.
+    BlockReducer reducer;
+    const float2 upper = reducer.sum(along[0], along[1]), lower = reducer.sum(along[2], along[3]);
+    const float alongs[kRows] = {upper.x, upper.y, lower.x, lower.y};
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+        if (group != i % groups || top + i >= own.rows || wanted_col >= width) continue;
+        const float inverse = own.inverses[top + i];
+        Floats<4> sum = vectors[i].times(-alongs[i] * inverse);
+#pragma unroll 4
+        for (int thread = lane; thread < kBlock; thread += own.lanes)
+            sum.add(load4(partials + 4 * (i * kBlock + thread)));
+        store(own.gradient + size_t(top + i) * width + col, sum.times(inverse));
     }
 }

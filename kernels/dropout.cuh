@@ -31,17 +31,29 @@ class Mask {
 
     __device__ __forceinline__ unsigned row_key(unsigned row) const { return mix(key + row * kGolden); }
 
-    // 0 for a dropped value, and 1 / (1 - p) for a kept one.
-    __device__ __forceinline__ float factor(unsigned row_key, unsigned col) const {
-        return threshold == 0 || mix(row_key ^ (col * kGolden)) >= threshold ? scale : 0.0f;
-    }
+    __device__ __forceinline__ bool drops() const { return threshold != 0; }
 
+    // Zeroes the dropped values, and multiplies the others by 1 / (1 - p).
     __device__ __forceinline__ void apply(Floats<8> &values, int row, int col) const {
-        if (threshold == 0) return;
+        if (!drops()) return;
         const unsigned keyed = row_key(row);
 #pragma unroll
-        for (int i = 0; i < 8; ++i) values[i] *= factor(keyed, col + i);
+        for (int i = 0; i < 8; ++i)
+            values[i] *= mix(keyed ^ ((col + i) * kGolden)) >= threshold ? scale : 0.0f;
     }
+};
+
+// A mask for attention, whose scores outnumber its rows and columns by far: each of those is hashed once, and
+// the product of two hashes decides a score. An odd factor keeps that product uniform.
+struct ProductMask : Mask {
+    using Mask::Mask;
+
+    __device__ __forceinline__ unsigned odd_row_key(unsigned row) const { return row_key(row) | 1; }
+    __device__ __forceinline__ unsigned column_key(unsigned col) const { return row_key(~col); }
+    __device__ __forceinline__ bool keeps(unsigned odd_row_key, unsigned column_key) const {
+        return odd_row_key * column_key >= threshold;
+    }
+    __device__ __forceinline__ float gain() const { return scale; }
 };
 
 // A mask at half the cost, for kernels that have little else to compute: one hash decides two neighbours, by

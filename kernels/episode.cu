@@ -35,15 +35,15 @@ extern "C" __global__ void __launch_bounds__(kBlock)
 
 // scores[i][j] = a[i] . b[j] for the `way` rows j of i's episode, or minus their squared distance. A block
 // takes a row of a, of which an episode has `queries`.
-extern "C" __global__ void __launch_bounds__(384)
+extern "C" __global__ void __launch_bounds__(384, 3)
     episode_scores_forward(float *scores, const float *a, const float *b, int queries, int way, int cols,
                            int distance) {
-    EpisodeRows(b, blockIdx.x / queries, way, cols, cols)
+    EpisodeRows<>(b, blockIdx.x / queries, way, cols, cols)
         .dots(scores + size_t(blockIdx.x) * way, a + size_t(blockIdx.x) * cols, 1.0f, distance);
 }
 
 // The first `rows` blocks take a row of da each, and the others one of db.
-extern "C" __global__ void __launch_bounds__(384)
+extern "C" __global__ void __launch_bounds__(384, 3)
     episode_scores_backward(float *da, float *db, const float *dscores, const float *a, const float *b,
                             int rows, int queries, int way, int cols, int distance) {
     const bool is_query = blockIdx.x < rows;
@@ -51,7 +51,7 @@ extern "C" __global__ void __launch_bounds__(384)
     const size_t at = size_t(row) * cols;
     const float *weights =
         dscores + (is_query ? size_t(row) * way : size_t(episode) * queries * way + row % way);
-    EpisodeRows(is_query ? b : a, episode, is_query ? way : queries, cols, cols)
-        .mix((is_query ? da : db) + at, weights, is_query ? 1 : way, nullptr,
+    EpisodeRows<>(is_query ? b : a, episode, is_query ? way : queries, cols, cols)
+        .mix((is_query ? da : db) + at, 0, EpisodeWeights{weights, 0, is_query ? 1 : way}, nullptr,
              distance ? (is_query ? a : b) + at : nullptr);
 }

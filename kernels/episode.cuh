@@ -1,47 +1,75 @@
-// The two products between one row and the few f32 rows of its episode, each computed by a block.
+// The two products between a block's own rows and the few f32 rows of their episode.
 #pragma once
 
 #include "common.cuh"
 
-struct EpisodeRows {
+// Where a matrix has the weight for a block's own row i and the episode's row j.
+struct EpisodeWeights {
     const float *first;
-    int count, stride, cols;
+    int per_own, per_other;
+};
 
-    __device__ __forceinline__ EpisodeRows(const float *matrix, int episode, int count, int stride, int cols)
-        : first(matrix + size_t(episode) * count * stride), count(count), stride(stride), cols(cols) {}
+// The block has `height` rows of its own, at most Height. Each row of the episode is read once for them all.
+template <int Height = 1> struct EpisodeRows {
+    const float *first;
+    int count, stride, cols, height;
 
-    // out[j] = scale (vector . row j), or with `distance` minus their squared distance. Ends in a barrier.
-    __device__ __forceinline__ void dots(float *out, const float *vector, float scale,
+    __device__ __forceinline__ EpisodeRows(const float *matrix, int episode, int count, int stride, int cols,
+                                           int height = 1)
+        : first(matrix + size_t(episode) * count * stride), count(count), stride(stride), cols(cols),
+          height(height) {}
+
+    // Places past the block's last row repeat it, and are not written.
+    __device__ __forceinline__ int own(int i) const { return Height == 1 ? 0 : min(i, height - 1); }
+
+    // out[i][j] = scale (vectors[i] . row j), or with `distance` minus their squared distance. Ends in a
+    // barrier.
+    __device__ __forceinline__ void dots(float *out, const float *vectors, float scale,
                                          bool distance = false) const {
+        constexpr int kUnroll = Height == 1 ? 4 : 2;
         for (int row = threadIdx.x / 32; row < count; row += blockDim.x / 32) {
-            float sum = 0.0f;
-#pragma unroll 4
+            float sums[Height] = {};
+#pragma unroll kUnroll
             for (int col = 4 * lane_index(); col < cols; col += 128) {
-                Floats<4> own = load4(vector + col);
                 const Floats<4> other = load4(first + size_t(row) * stride + col);
-                if (distance) own.add(other, -1.0f);
-                sum = own.dot(distance ? own.times(-1.0f) : other, sum);
+#pragma unroll
+                for (int i = 0; i < Height; ++i) {
+                    Floats<4> vector = load4(vectors + own(i) * cols + col);
+                    if (distance) vector.add(other, -1.0f);
+                    sums[i] = vector.dot(distance ? vector.times(-1.0f) : other, sums[i]);
+                }
             }
-            sum = warp_sum(sum);
-            if (lane_index() == 0) out[row] = scale * sum;
+#pragma unroll
+            for (int i = 0; i < Height; ++i) {
+                const float sum = warp_sum(sums[i]);
+                if (lane_index() == 0 && i < height) out[i * count + row] = scale * sum;
+            }
         }
         __syncthreads();
     }
 
-    // out = base + sum_j weights[j step] row j, with no base if it is null. With `origin`, each row stands
-    // for twice its difference from that.
-    __device__ __forceinline__ void mix(float *out, const float *weights, int step, const float *base,
+    // out[i] = base[i] + sum_j weights[i][j] row j, with no base if it is null. The rows of both lie
+    // `out_stride` apart. With `origin`, each row stands for twice its difference from that.
+    __device__ __forceinline__ void mix(float *out, int out_stride, EpisodeWeights weights, const float *base,
                                         const float *origin = nullptr) const {
+        constexpr int kUnroll = Height == 1 ? 5 : 3;
         for (int col = 4 * threadIdx.x; col < cols; col += 4 * blockDim.x) {
-            Floats<4> sum = base ? load4(base + col) : Floats<4>{};
+            Floats<4> sums[Height];
+#pragma unroll
+            for (int i = 0; i < Height; ++i)
+                sums[i] = base ? load4(base + own(i) * out_stride + col) : Floats<4>{};
             const Floats<4> from = origin ? load4(origin + col) : Floats<4>{};
-#pragma unroll 5
+#pragma unroll kUnroll
             for (int row = 0; row < count; ++row) {
                 Floats<4> values = load4(first + size_t(row) * stride + col);
-                values.add(from, -1.0f);
-                sum.add(values, weights[row * step] * (origin ? 2.0f : 1.0f));
+                if (origin) values.add(from, -1.0f), values = values.times(2.0f);
+#pragma unroll
+                for (int i = 0; i < Height; ++i)
+                    sums[i].add(values, weights.first[own(i) * weights.per_own + row * weights.per_other]);
             }
-            store(out + col, sum);
+#pragma unroll
+            for (int i = 0; i < Height; ++i)
+                if (i < height) store(out + i * out_stride + col, sums[i]);
         }
     }
 };

@@ -50,7 +50,8 @@ extern "C" __global__ void __launch_bounds__(kBlock)
         store(totals + at + col, run.mix(nullptr, col).times(run.scale()));
     __syncthreads();
     run.dots(weights + run.first, totals + at);
-    BlockReducer().softmax(weights + run.first, run.length);
+    softmax(BlockReducer(), weights + run.first, run.length);
+    __syncthreads();
     for (int col = 8 * threadIdx.x; col < cols; col += 8 * kBlock)
         store(y + at + col, run.mix(weights + run.first, col));
 }
@@ -62,7 +63,8 @@ extern "C" __global__ void __launch_bounds__(kBlock)
     const local_pool::Run run(x, offsets, cols);
     const size_t at = size_t(blockIdx.x) * cols;
     run.dots(shifts + run.first, dy + at);
-    BlockReducer().softmax_backward(shifts + run.first, weights + run.first, run.length, 1.0f);
+    softmax_backward(BlockReducer(), shifts + run.first, weights + run.first, run.length, 1.0f);
+    __syncthreads();
     for (int col = 8 * threadIdx.x; col < cols; col += 8 * kBlock) {
         const Floats<8> common = run.mix(shifts + run.first, col).times(run.scale()),
                         d = load8(dy + at + col), t = load8(totals + at + col);

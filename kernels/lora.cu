@@ -4,9 +4,9 @@
 //     shrink:  h = scale drop(x) A^T      dh = scale dy B^T
 //     expand:  y += h B                   dx += drop(dh A)
 //     outer:   dB = h^T dy                dA = dh^T drop(x)
-// Each crosses its wide operand once, whatever the rank and the number of parts. That operand goes straight
-// from 16-byte loads to the tensor cores: which column stands where in a fragment is free, as long as both
-// factors agree. Dropout only zeroes values, and its factor is part of `scale`.
+// Each reads its wide operand from memory once: blocks that share it are neighbours. That operand goes
+// straight from 16-byte loads to the tensor cores: which column stands where in a fragment is free, as long
+// as both factors agree. Dropout only zeroes values, and its factor is part of `scale`.
 #include "dropout.cuh"
 
 namespace lora {
@@ -162,62 +162,63 @@ extern "C" __global__ void __launch_bounds__(kBlock)
     }
 }
 
-// dside = h^T drop(x), in f32. A block takes 64 columns and goes down them 256 rows at a time, 32 a warp.
-extern "C" __global__ void __launch_bounds__(kBlock)
+// dside = h^T drop(x), in f32. A block takes 64 columns and 16 rows of one part. It goes down x 256 rows at a
+// time, 32 a warp, and its warps add up their sums only at the end.
+extern "C" __global__ void __launch_bounds__(kBlock, 2)
     lora_outer(float *__restrict__ dside, const bf16 *__restrict__ h, const bf16 *__restrict__ x,
                lora::Side side, Dropout dropout, int rows) {
     const int warp = threadIdx.x / 32, g = lane_index() / 4, t = lane_index() % 4;
-    const int left = 64 * blockIdx.x, col = left + 8 * g;
+    const int part = blockIdx.x % side.parts, first = blockIdx.x / side.parts * 16;
+    const int left = 64 * blockIdx.y, col = left + 8 * g;
+    if (!side.owns(part, left, 64)) return;
     const PairMask mask(dropout);
-    // Two buffers of [warp][8 rows][64 columns], used in turn so that one barrier does for each.
-    int buffer = 0;
 
-    for (int start = 0; start < rows; start += 32 * lora::kWarps) {
+    // By eight rows of the result, and by pair of this thread's columns.
+    float c[2][4][4] = {};
+    for (int top = 32 * warp; top < rows; top += 32 * lora::kWarps) {
         // This thread's rows are pairs of neighbours, eight rows apart.
-        const auto row_of = [&](int i) { return start + 32 * warp + i / 2 * 8 + 2 * t + i % 2; };
-        uint4 values[8];
+        const auto row_of = [&](int i) { return top + i / 2 * 8 + 2 * t + i % 2; };
+        uint4 kept[8];
+        unsigned b[2][4] = {};
 #pragma unroll
-        for (int i = 0; i < 8; ++i) values[i] = lora::load(x, row_of(i), col, rows, side.cols);
-
-        for (int part = 0; part < side.parts; ++part) {
-            if (!side.owns(part, left, 64)) continue;
-            uint4 kept[8];
+        for (int i = 0; i < 8; ++i) {
+            kept[i] = lora::load(x, row_of(i), col, rows, side.cols);
+            const bf16 *narrow = h + (size_t(row_of(i)) * side.parts + part) * side.rank + first + g;
 #pragma unroll
-            for (int i = 0; i < 8; ++i) kept[i] = mask.apply(values[i], row_of(i) * side.parts + part, col);
-
-            for (int first = 0; first < side.rank; first += 8) {
-                unsigned b[4] = {};
+            for (int octet = 0; octet < 2; ++octet)
+                if (row_of(i) < rows && first + 8 * octet < side.rank)
+                    b[octet][i / 2] |= unsigned(narrow[8 * octet].bits) << 16 * (i % 2);
+        }
 #pragma unroll
-                for (int i = 0; i < 8; ++i) {
-                    const size_t at = (size_t(row_of(i)) * side.parts + part) * side.rank + first + g;
-                    if (row_of(i) < rows) b[i / 2] |= unsigned(h[at].bits) << 16 * (i % 2);
-                }
-                Floats<8> products[2];
+        for (int i = 0; i < 8; ++i) kept[i] = mask.apply(kept[i], row_of(i) * side.parts + part, col);
 #pragma unroll
-                for (int w = 0; w < 4; ++w) {
-                    const auto down = [&](int i, bool high) {
-                        return lora::join(lora::word(kept[i], w), lora::word(kept[i + 1], w), high);
-                    };
-                    float c[4] = {};
-                    mma(c, {down(0, false), down(0, true), down(2, false), down(2, true)}, b[0], b[1]);
-                    mma(c, {down(4, false), down(4, true), down(6, false), down(6, true)}, b[2], b[3]);
+        for (int w = 0; w < 4; ++w) {
+            const auto down = [&](int i, bool high) {
+                return lora::join(lora::word(kept[i], w), lora::word(kept[i + 1], w), high);
+            };
 #pragma unroll
-                    for (int i = 0; i < 4; ++i) products[i % 2][2 * w + i / 2] = c[i];
-                }
-                float *sums = shared_memory<float>() + (buffer ^= lora::kWarps * 8 * 64);
-#pragma unroll
-                for (int i = 0; i < 2; ++i) store(sums + (8 * warp + 2 * t + i) * 64 + 8 * g, products[i]);
-                __syncthreads();
-
-                const int row = threadIdx.x / 16, at = threadIdx.x % 16 * 4;
-                if (row >= 8 || !side.owns(part, left + at)) continue;
-                float *to = dside + side.offset(part, first + row, left + at);
-                Floats<4> total = start > 0 ? load4(to) : Floats<4>{};
-#pragma unroll
-                for (int other = 0; other < lora::kWarps; ++other)
-                    total.add(load4(sums + (8 * other + row) * 64 + at));
-                store(to, total);
+            for (int i = 0; i < 8; i += 4) {
+                const unsigned a[4] = {down(i, false), down(i, true), down(i + 2, false), down(i + 2, true)};
+                mma(c[0][w], a, b[0][i / 2], b[0][i / 2 + 1]);
+                if (first + 8 < side.rank) mma(c[1][w], a, b[1][i / 2], b[1][i / 2 + 1]);
             }
         }
     }
+
+    // [warp][16 rows][64 columns]
+    float *sums = shared_memory<float>();
+#pragma unroll
+    for (int i = 0; i < 4; ++i) {
+        Floats<8> products;
+#pragma unroll
+        for (int j = 0; j < 8; ++j) products[j] = c[i / 2][j / 2][2 * (j % 2) + i % 2];
+        store(sums + (16 * warp + i / 2 * 8 + 2 * t + i % 2) * 64 + 8 * g, products);
+    }
+    __syncthreads();
+    const int row = threadIdx.x / 16, at = threadIdx.x % 16 * 4;
+    if (first + row >= side.rank || !side.owns(part, left + at)) return;
+    Floats<4> total{};
+#pragma unroll
+    for (int other = 0; other < lora::kWarps; ++other) total.add(load4(sums + (16 * other + row) * 64 + at));
+    store(dside + side.offset(part, first + row, left + at), total);
 }

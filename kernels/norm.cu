@@ -15,12 +15,16 @@ extern "C" __global__ void __launch_bounds__(1024)
     const int row = blockIdx.x, col = 8 * threadIdx.x;
     const size_t at = size_t(row) * cols + col;
     const bool active = col < cols;
-    Floats<8> s{};
+    const Mask inner(before), outer(after);
+    Floats<8> s{}, g{}, b{};
     if (active) {
+        // All loads come before the sums, so that the row waits for memory only once.
+        g = load8(gamma + col);
+        b = load8(beta + col);
         s = load8(x + at);
         const Floats<8> skip = residual ? load8(residual + at) : Floats<8>{};
         s.add(load8(bias + col));
-        Mask(before).apply(s, row, col);
+        inner.apply(s, row, col);
         s.add(skip);
     }
     BlockReducer block;
@@ -35,12 +39,13 @@ extern "C" __global__ void __launch_bounds__(1024)
         store(normalized + at, s);
         if (col == 0) inverse_std[row] = scale;
     }
-    const Floats<8> g = load8(gamma + col), b = load8(beta + col);
 #pragma unroll
     for (int i = 0; i < 8; ++i) s[i] = s[i] * g[i] + b[i];
-    Mask(after).apply(s, row, col);
+    outer.apply(s, row, col);
     store(y + at, s);
 }
+
+constexpr int kNormStages = 3;
 
 // With d = gamma after(dy):  ds = (d - mean(d) - n mean(d n)) / std,  dresidual = ds,  dx = before(ds).
 extern "C" __global__ void __launch_bounds__(1024)
@@ -54,13 +59,27 @@ extern "C" __global__ void __launch_bounds__(1024)
     const float share = 1.0f / cols;
     BlockReducer block;
     Floats<8> dbias{}, dgamma{}, dbeta{};
+    // While one row is worked on, the next two are on their way to this thread's own places in shared memory.
+    uint4 *places = shared_memory<uint4>() + BlockReducer::kWords / 4 + threadIdx.x;
+    const auto place_of = [&](int row) { return places + unsigned(row) % kNormStages * 2 * blockDim.x; };
+    const auto fetch = [&](int row) {
+        if (active && row < end) {
+            copy_async(place_of(row), dy + size_t(row) * cols + col);
+            copy_async(place_of(row) + blockDim.x, normalized + size_t(row) * cols + col);
+        }
+        commit_copies();
+    };
+#pragma unroll
+    for (int ahead = 0; ahead < kNormStages - 1; ++ahead) fetch(first + ahead);
     for (int row = first; row < end; ++row) {
         const size_t at = size_t(row) * cols + col;
         const float scale = inverse_std[row];
+        fetch(row + kNormStages - 1);
+        wait_for_copies<kNormStages - 1>();
         Floats<8> d{}, n{};
         if (active) {
-            d = load8(dy + at);
-            n = load8(normalized + at);
+            d = unpack8(*place_of(row));
+            n = unpack8(place_of(row)[blockDim.x]);
             outer.apply(d, row, col);
             dbeta.add(d);
             const Floats<8> g = load8(gamma + col);
@@ -72,6 +91,8 @@ extern "C" __global__ void __launch_bounds__(1024)
         }
         const float2 sums = block.sum(d.sum() * share, d.dot(n) * share);
         if (active) {
+            // Read again, since there are no registers to keep it in.
+            n = unpack8(place_of(row)[blockDim.x]);
 #pragma unroll
             for (int i = 0; i < 8; ++i) d[i] = (d[i] - sums.x - n[i] * sums.y) * scale;
             if (dresidual) store(dresidual + at, d);

@@ -27,16 +27,21 @@ __device__ __forceinline__ float fast_reciprocal(float x) {
     return y;
 }
 
-// Starts copying 16 bytes from global to shared memory, or zeros if `present` is false.
-__device__ __forceinline__ void copy_async(void *shared, const void *global, bool present) {
+// Starts copying 16 bytes from global to shared memory.
+__device__ __forceinline__ void copy_async(void *shared, const void *global) {
     const unsigned address = __cvta_generic_to_shared(shared);
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address),
-                 "l"(__cvta_generic_to_global(global)), "r"(present ? 16 : 0)
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16;" ::"r"(address),
+                 "l"(__cvta_generic_to_global(global))
                  : "memory");
 }
 
-// Waits for this thread's copies. Other threads see them after a barrier.
-__device__ __forceinline__ void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+// Makes one group of the copies that this thread has started since the last call.
+__device__ __forceinline__ void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+
+// Waits for all of this thread's groups but the latest `Pending`. Other threads see them after a barrier.
+template <int Pending> __device__ __forceinline__ void wait_for_copies() {
+    asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
+}
 
 // Loads four 8 x 8 bf16 matrices. Lane 8m + r points at row r of matrix m, and lane 4g + t receives
 // columns 2t and 2t + 1 of row g of each.

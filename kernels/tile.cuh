@@ -3,8 +3,8 @@
 
 #include "common.cuh"
 
-constexpr int kTileRows = 64;
-// Four warps, each with 16 rows of the block's own tiles.
+// A block has four warps, each with 16 rows of the block's own tiles.
+constexpr int kBlockRows = 64;
 constexpr int kTileThreads = 128;
 
 // A warp's 16 x Cols matrix of f32, in mma's accumulator layout. Of its entries, a thread holds those in
@@ -34,18 +34,20 @@ template <int Cols> struct Fragment {
     }
 };
 
-template <int D> struct Tile {
+template <int Rows, int D> struct Tile {
     // 16 bytes of padding put the eight rows that ldmatrix reads together in different banks.
-    bf16 rows[kTileRows][D + 8];
+    bf16 rows[Rows][D + 8];
 
-    // The block starts copying rows `first` onward of a matrix; those from `end` on become zeros.
+    // The block starts copying rows `first` onward of a matrix; those from `end` on repeat the last.
     __device__ __forceinline__ void load(const bf16 *matrix, int stride, int first, int end) {
+        constexpr int kRowsAPass = kTileThreads / (D / 8);
+        const int col = threadIdx.x % (D / 8) * 8;
+        const char *column = reinterpret_cast<const char *>(matrix + col);
+        const unsigned row_bytes = stride * sizeof(bf16);
 #pragma unroll
-        for (int pass = 0; pass < kTileRows * D / 8 / kTileThreads; ++pass) {
-            const int piece = pass * kTileThreads + threadIdx.x, row = piece / (D / 8),
-                      col = piece % (D / 8) * 8;
-            copy_async(&rows[row][col], matrix + size_t(min(first + row, end - 1)) * stride + col,
-                       first + row < end);
+        for (int pass = 0; pass < Rows / kRowsAPass; ++pass) {
+            const int row = pass * kRowsAPass + threadIdx.x / (D / 8);
+            copy_async(&rows[row][col], column + size_t(unsigned(min(first + row, end - 1))) * row_bytes);
         }
     }
 
@@ -55,46 +57,45 @@ template <int D> struct Tile {
         return &rows[row + lane_index() % 16][col + lane_index() / 16 * 8];
     }
 
-    // This warp's 16 rows, times the transpose of the 16 rows of `other` from `other_row`.
-    __device__ __forceinline__ Fragment<16> times_transposed(const Tile &other, int other_row) const {
-        Fragment<16> product;
-#pragma unroll
-        for (int col = 0; col < D; col += 16) {
-            unsigned a[4], b[4];
-            load_matrices(a, square(threadIdx.x / 32 * 16, col));
-            load_matrices(b, other.square(other_row, col));
-            mma(product.values[0], a, b[0], b[2]);
-            mma(product.values[1], a, b[1], b[3]);
-        }
-        return product;
+    // The same, in the order top left, top right, bottom left, bottom right: mma wants the two halves of a
+    // transposed operand in neighbouring registers.
+    __device__ __forceinline__ const bf16 *square_by_rows(int row, int col) const {
+        return &rows[row + lane_index() / 16 * 8 + lane_index() % 8][col + lane_index() / 8 % 2 * 8];
     }
 
-    // sum += weights times the 16 rows from `row`. Two accumulators side by side are one A operand.
-    __device__ __forceinline__ void mix_into(Fragment<D> &sum, const Fragment<16> &weights, int row) const {
-        const auto &w = weights.values;
-        const unsigned a[4] = {pack_bf16(w[0][0], w[0][1]), pack_bf16(w[0][2], w[0][3]),
-                               pack_bf16(w[1][0], w[1][1]), pack_bf16(w[1][2], w[1][3])};
+    // sum += weights times the Count rows from `row`. Two accumulators side by side are one A operand.
+    template <int Count>
+    __device__ __forceinline__ void mix_into(Fragment<D> &sum, const Fragment<Count> &weights,
+                                             int row) const {
 #pragma unroll
-        for (int col = 0; col < D; col += 16) {
-            unsigned b[4];
-            load_matrices_transposed(b, square(row, col));
-            mma(sum.values[col / 8], a, b[0], b[1]);
-            mma(sum.values[col / 8 + 1], a, b[2], b[3]);
+        for (int depth = 0; depth < Count; depth += 16) {
+            const auto &left = weights.values[depth / 8], &right = weights.values[depth / 8 + 1];
+            const unsigned a[4] = {pack_bf16(left[0], left[1]), pack_bf16(left[2], left[3]),
+                                   pack_bf16(right[0], right[1]), pack_bf16(right[2], right[3])};
+#pragma unroll
+            for (int col = 0; col < D; col += 16) {
+                unsigned b[4];
+                load_matrices_transposed(b, square(row + depth, col));
+                mma(sum.values[col / 8], a, b[0], b[1]);
+                mma(sum.values[col / 8 + 1], a, b[2], b[3]);
+            }
         }
     }
 
-    // Writes this warp's result to its rows of a matrix that has `end` rows. It goes by way of the warp's
-    // rows of this tile, which it overwrites, so that global stores are 16 bytes wide.
-    __device__ __forceinline__ void write_through(bf16 *matrix, int stride, int end,
-                                                  const Fragment<D> &result) {
-        const int lane = lane_index(), top = threadIdx.x / 32 * 16, first = blockIdx.x * kTileRows;
+    // Writes `scale` times this warp's result to a matrix of `end` rows, where the tile starts at `first`. It
+    // goes by way of the warp's rows of this tile, which it overwrites, so that global stores are 16 bytes
+    // wide.
+    __device__ __forceinline__ void write_through(bf16 *matrix, int stride, int first, int end,
+                                                  const Fragment<D> &result, float scale) {
+        const int lane = lane_index(), top = threadIdx.x / 32 * 16;
         __syncwarp();
 #pragma unroll
         for (int group = 0; group < D / 8; ++group) {
 #pragma unroll
             for (int half = 0; half < 2; ++half)
                 *reinterpret_cast<unsigned *>(&rows[top + 8 * half + lane / 4][8 * group + 2 * (lane % 4)]) =
-                    pack_bf16(result.values[group][2 * half], result.values[group][2 * half + 1]);
+                    pack_bf16(scale * result.values[group][2 * half],
+                              scale * result.values[group][2 * half + 1]);
         }
         __syncwarp();
 #pragma unroll
@@ -104,5 +105,45 @@ template <int D> struct Tile {
                 *reinterpret_cast<uint4 *>(matrix + size_t(first + row) * stride + col) =
                     *reinterpret_cast<const uint4 *>(&rows[row][col]);
         }
+    }
+};
+
+// This warp's 16 rows of one of the block's own tiles, as the left factor of products. They stay in
+// registers, unless they are too wide for that.
+template <int D> class WarpRows {
+    static constexpr bool kHeld = D <= 64;
+    const Tile<kBlockRows, D> *tile;
+    unsigned squares[D / 16][4];
+
+    __device__ __forceinline__ void fetch(int col) {
+        load_matrices(squares[col / 16], tile->square(threadIdx.x / 32 * 16, col));
+    }
+
+  public:
+    __device__ __forceinline__ explicit WarpRows(const Tile<kBlockRows, D> *tile) : tile(tile) {}
+
+    // To be called once the tile has arrived.
+    __device__ __forceinline__ void hold() {
+#pragma unroll
+        for (int col = 0; col < D; col += 16)
+            if (kHeld) fetch(col);
+    }
+
+    // These rows, times the transpose of the Count rows of `other` from `row`.
+    template <int Count, int Rows>
+    __device__ __forceinline__ Fragment<Count> times_transposed(const Tile<Rows, D> &other, int row) {
+        Fragment<Count> product;
+#pragma unroll
+        for (int col = 0; col < D; col += 16) {
+            if (!kHeld) fetch(col);
+#pragma unroll
+            for (int at = 0; at < Count; at += 16) {
+                unsigned b[4];
+                load_matrices(b, other.square_by_rows(row + at, col));
+                mma(product.values[at / 8], squares[col / 16], b[0], b[1]);
+                mma(product.values[at / 8 + 1], squares[col / 16], b[2], b[3]);
+            }
+        }
+        return product;
     }
 };

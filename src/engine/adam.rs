@@ -91,9 +91,10 @@ impl Adam {
         let mut waiting: Vec<_> = self.states.iter().collect();
         tape.seed_means(terms, total)?;
         let unwound = tape.unwind(|| {
-            waiting
-                .extract_if(.., |state| state.is_free())
-                .try_for_each(|state| device.aside(Lane::Update, || step_all(tape, [state])))
+            waiting.extract_if(.., |state| state.is_free()).try_for_each(|state| {
+                tape.start_sums()?;
+                device.aside(Lane::Update, || step_all(tape, [state]))
+            })
         });
         device.join(Lane::Update).and(unwound)?;
         step_all(tape, waiting)

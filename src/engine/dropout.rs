@@ -1,6 +1,8 @@
 //! Counter-based dropout: a mask is a hash of where it applies, so it is never stored and is the same
 //! on both devices. `kernels/dropout.cuh` is the twin of this file.
 
+use std::ops::Range;
+
 use super::cuda::{Argument, Arguments};
 use super::{Feed, Tape, Tensor};
 
@@ -88,6 +90,23 @@ impl Mask {
         }
     }
 
+    /// What [`apply_by_product`](Self::apply_by_product) needs to know of these columns.
+    pub fn column_keys(self, columns: Range<usize>) -> Vec<u32> {
+        columns.map(|column| self.row_key(!column)).collect()
+    }
+
+    /// Like [`apply`](Self::apply), with one multiplication a value: of its row's hash and its column's.
+    #[inline(always)]
+    pub fn apply_by_product(self, row: usize, column_keys: &[u32], values: &mut [f32]) {
+        if self.keeps_all() {
+            return;
+        }
+        let key = self.row_key(row) | 1;
+        for (value, column_key) in values.iter_mut().zip(column_keys) {
+            *value *= if key.wrapping_mul(*column_key) >= self.threshold { self.scale } else { 0.0 };
+        }
+    }
+
     pub fn keeps_all(self) -> bool {
         self.threshold == 0
     }
@@ -111,32 +130,60 @@ mod tests {
     use super::*;
     use crate::engine::Device;
 
-    fn masks(seed: u32, by_pairs: bool) -> [Vec<f32>; 2] {
+    const COLS: usize = 768;
+
+    type Apply = fn(&Dropout, usize, &mut [f32]);
+
+    fn by_value(dropout: &Dropout, row: usize, values: &mut [f32]) {
+        dropout.mask().apply(row, values);
+    }
+
+    fn by_pairs(dropout: &Dropout, row: usize, values: &mut [f32]) {
+        values.fill(dropout.pair_scale());
+        dropout.mask().zero_by_pairs(row, values);
+    }
+
+    fn by_product(dropout: &Dropout, row: usize, values: &mut [f32]) {
+        let mask = dropout.mask();
+        mask.apply_by_product(row, &mask.column_keys(0..COLS), values);
+    }
+
+    /// The masks of a step's first two sites.
+    fn masks(seed: u32, apply: Apply) -> [Vec<f32>; 2] {
         let mut feed = Feed::new();
         feed.dropout_seed(seed);
         let tape = Tape::training(&Device::cpu(), &feed).unwrap();
         [(); 2].map(|()| {
             let dropout = tape.dropout(0.1);
-            let mut values = vec![if by_pairs { dropout.pair_scale() } else { 1.0 }; 256 * 768];
-            let apply = if by_pairs { Mask::zero_by_pairs } else { Mask::apply };
-            values.chunks_mut(768).enumerate().for_each(|(row, values)| apply(dropout.mask(), row, values));
+            let mut values = vec![1.0; 256 * COLS];
+            values.chunks_mut(COLS).enumerate().for_each(|(row, values)| apply(&dropout, row, values));
             values
         })
     }
 
     #[test]
     fn masks_keep_the_mean_and_are_independent() {
-        [false, true].into_iter().for_each(check_masks);
+        for apply in [by_value, by_pairs, by_product] {
+            let [first, other_site] = masks(1, apply);
+            let [other_seed, _] = masks(2, apply);
+            let mean = first.iter().map(|&x| f64::from(x)).sum::<f64>() / first.len() as f64;
+            assert!((mean - 1.0).abs() < 0.003, "{mean}");
+            for other in [&other_site[..], &other_seed[..], &first[1..], &first[COLS..]] {
+                let both_dropped = first.iter().zip(other).filter(|(a, b)| **a + **b == 0.0).count();
+                let share = both_dropped as f64 / other.len() as f64;
+                assert!((share - 0.01).abs() < 0.001, "{share}");
+            }
+        }
     }
 
-    fn check_masks(by_pairs: bool) {
-        let ([first, other_site], [other_seed, _]) = (masks(1, by_pairs), masks(2, by_pairs));
-        let mean = first.iter().map(|&x| f64::from(x)).sum::<f64>() / first.len() as f64;
-        assert!((mean - 1.0).abs() < 0.003, "{mean}");
-        for other in [&other_site[..], &other_seed[..], &first[1..], &first[768..]] {
-            let both_dropped = first.iter().zip(other).filter(|(a, b)| **a + **b == 0.0).count();
-            let share = both_dropped as f64 / other.len() as f64;
-            assert!((share - 0.01).abs() < 0.001, "{share}");
-        }
+    /// A product's weakness would be that three corners of a rectangle tell the fourth.
+    #[test]
+    fn the_corners_of_a_rectangle_are_independent() {
+        let [mask, _] = masks(1, by_product);
+        let rectangles = mask.windows(COLS + 2).filter(|run| run[0] + run[1] + run[COLS] == 0.0);
+        let fourths: Vec<_> = rectangles.map(|run| run[COLS + 1] == 0.0).collect();
+        let share = fourths.iter().filter(|&&dropped| dropped).count() as f64 / fourths.len() as f64;
+        // Three standard deviations, for the 200 or so rectangles.
+        assert!((share - 0.1).abs() < 0.065, "{share} of {}", fourths.len());
     }
 }

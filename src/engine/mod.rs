@@ -26,6 +26,7 @@ mod dropout;
 mod feed;
 mod memory;
 mod ops;
+mod overlap;
 mod parameter;
 mod profile;
 mod replay;

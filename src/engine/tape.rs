@@ -6,6 +6,7 @@ use std::rc::Rc;
 use super::feed::{Layout, NESTED};
 use super::memory::Pool;
 use super::ops::{add_into, add_mean};
+use super::overlap::Overlap;
 use super::profile::Pass;
 use super::var::{Sink, Slot};
 use super::{DType, Device, Feed, Tensor, Var};
@@ -36,6 +37,7 @@ pub struct Tape {
     steps: RefCell<Vec<(Op, Rc<Slot>, Backward)>>,
     /// Second contributions to a gradient, as (sum, addend), added once their op has written them.
     addends: RefCell<Vec<(Tensor, Tensor)>>,
+    pub(super) overlap: Overlap,
 }
 
 impl Tape {
@@ -65,6 +67,7 @@ impl Tape {
             sites: Cell::new(0),
             steps: RefCell::default(),
             addends: RefCell::default(),
+            overlap: Overlap::default(),
         }
     }
 
@@ -123,16 +126,23 @@ impl Tape {
 
     /// Runs the ops backward, calling `after_each` when one is done with its inputs.
     pub(super) fn unwind(&self, mut after_each: impl FnMut() -> Result<()>) -> Result<()> {
-        for (op, output, backward) in self.steps.take().into_iter().rev() {
+        let unwound = self.steps.take().into_iter().rev().try_for_each(|(op, output, backward)| {
             if let Some(gradient) = output.sum.take() {
                 self.device.mark(op.name, Pass::Backward)?;
                 backward(self, gradient)?;
+                self.tend_gradients()?;
                 self.settle()?;
             }
             op.release_inputs();
-            after_each()?;
-        }
-        Ok(())
+            after_each()
+        });
+        // Even after a failure, nothing may go on using memory that is given back.
+        let joined = self.join_gradients();
+        unwound.and(joined)
+    }
+
+    pub(super) fn has_addends(&self) -> bool {
+        !self.addends.borrow().is_empty()
     }
 
     fn settle(&self) -> Result<()> {

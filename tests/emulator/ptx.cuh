@@ -14,10 +14,9 @@ inline unsigned pack_bf16(float low, float high) {
 inline float fast_exp2(float x) { return x < -126.0f ? 0.0f : emulator::approximate(std::exp2(x), 2); }
 inline float fast_reciprocal(float x) { return emulator::approximate(1.0f / x, 1); }
 
-inline void copy_async(void *shared, const void *global, bool present) {
-    emulator::start_copy(shared, global, present);
-}
-inline void wait_for_copies() { emulator::finish_copies(); }
+inline void copy_async(void *shared, const void *global) { emulator::start_copy(shared, global); }
+inline void commit_copies() { emulator::commit_copies(); }
+template <int Pending> void wait_for_copies() { emulator::finish_copies(Pending); }
 
 namespace emulator {
 

@@ -50,8 +50,9 @@ void block_barrier();
 const LaneSlot *warp_barrier(Collective kind, const void *value, size_t size);
 char *shared_memory();
 void require_shared_row(const void *address);
-void start_copy(void *shared, const void *global, bool present);
-void finish_copies();
+void start_copy(void *shared, const void *global);
+void commit_copies();
+void finish_copies(unsigned pending_groups);
 [[noreturn]] void fail(const char *reason);
 
 // driver.cpp and streams.cpp: the device.

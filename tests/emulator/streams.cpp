@@ -1,10 +1,11 @@
 // Streams, events and graphs, with the real driver's rules on capture.
 //
-// Work outside a graph runs at once. A graph runs in a random order that respects only its edges, with some
-// streams as far ahead of others as they can get, so a missing dependency between streams gives wrong
-// numbers.
+// Outside a graph, the stream of highest priority runs its work at once, and the others as late as they may.
+// A graph runs in a random order that respects only its edges, with some streams as far ahead of others as
+// they can get. Either way, a missing dependency between streams gives wrong numbers.
 #include <algorithm>
 #include <chrono>
+#include <deque>
 #include <map>
 #include <memory>
 #include <optional>
@@ -25,9 +26,12 @@ struct Node {
 };
 using Graph = std::vector<Node>;
 
-// While it is part of a capture: the nodes that its next work must follow.
 struct Stream {
+    // While it is part of a capture: the nodes that its next work must follow.
     std::optional<Nodes> tail;
+    // Otherwise: how many pieces of postponed work it must follow.
+    uint64_t postponed_tail = 0;
+    int priority = 0;
 };
 
 namespace {
@@ -45,6 +49,17 @@ struct Capture {
 };
 thread_local std::optional<Capture> capture;
 
+thread_local int highest_priority;
+thread_local std::deque<Body> postponed;
+thread_local uint64_t postponed_done;
+
+void catch_up(const Stream &stream) {
+    for (; postponed_done < stream.postponed_tail; ++postponed_done) {
+        postponed.front()();
+        postponed.pop_front();
+    }
+}
+
 } // namespace
 
 bool breaks_capture() { return capture && (capture->spoilt = true); }
@@ -58,7 +73,9 @@ void enqueue(Stream *stream, Body work) {
     } else {
         if (capture) fail("work was sent to a stream that is not part of the capture");
         ++counts.launches;
-        work();
+        if (stream->priority == highest_priority) return work();
+        postponed.push_back(std::move(work));
+        stream->postponed_tail = postponed_done + postponed.size();
     }
 }
 
@@ -66,8 +83,14 @@ extern "C" {
 
 Counts emulator_counts() { return counts; }
 
-Status cuStreamCreateWithPriority(Stream **stream, unsigned, int) { return *stream = new Stream, Success; }
-Status cuStreamDestroy_v2(Stream *stream) { return delete stream, Success; }
+Status cuStreamCreateWithPriority(Stream **stream, unsigned, int priority) {
+    highest_priority = std::min(highest_priority, priority);
+    return *stream = new Stream{{}, 0, priority}, Success;
+}
+Status cuStreamDestroy_v2(Stream *stream) {
+    if (stream->postponed_tail > postponed_done) fail("nothing ever waited for a stream's work");
+    return delete stream, Success;
+}
 Status cuStreamSynchronize(Stream *) {
     return ++counts.waits, breaks_capture() ? CaptureUnsupported : Success;
 }
@@ -84,6 +107,7 @@ Status cuEventRecordWithFlags(Event *event, Stream *stream, unsigned external) {
         enqueue(stream, [=] { event->time = std::chrono::steady_clock::now(); });
     } else {
         event->tail = stream->tail;
+        event->postponed_tail = stream->postponed_tail;
     }
     return Success;
 }
@@ -95,7 +119,11 @@ Status cuEventElapsedTime(float *milliseconds, Event *start, Event *end) {
 }
 
 Status cuStreamWaitEvent(Stream *stream, Event *event, unsigned) {
-    if (!event->tail) return stream->tail ? CaptureIsolation : Success;
+    if (!event->tail) {
+        stream->postponed_tail = std::max(stream->postponed_tail, event->postponed_tail);
+        if (stream->priority == highest_priority) catch_up(*stream);
+        return stream->tail ? CaptureIsolation : Success;
+    }
     if (!capture) return InvalidValue;
     if (!stream->tail) capture->members.push_back(stream), stream->tail.emplace();
     stream->tail->insert(event->tail->begin(), event->tail->end());

@@ -25,6 +25,8 @@ enum class State { AtWarpBarrier, AtBlockBarrier, Done };
 struct Copy {
     void *to;
     const void *from;
+    // How many groups the thread had committed before it.
+    uint64_t group;
 };
 
 struct Fiber {
@@ -34,6 +36,7 @@ struct Fiber {
     State state = State::Done;
     Collective collective{};
     std::vector<Copy> copies;
+    uint64_t groups = 0;
 };
 
 struct Machine {
@@ -178,17 +181,21 @@ void require_shared_row(const void *address) {
 }
 
 // The target is poisoned until the thread waits, as its contents are undefined until then.
-void start_copy(void *shared, const void *global, bool present) {
+void start_copy(void *shared, const void *global) {
     require_shared_row(shared);
     if (reinterpret_cast<uintptr_t>(global) % 16) fail("cp.async needs an aligned source");
     std::memset(shared, 0xff, 16);
-    machine.running->copies.push_back({shared, present ? global : nullptr});
+    machine.running->copies.push_back({shared, global, machine.running->groups});
 }
 
-void finish_copies() {
-    for (const Copy &copy : machine.running->copies)
-        copy.from ? std::memcpy(copy.to, copy.from, 16) : std::memset(copy.to, 0, 16);
-    machine.running->copies.clear();
+void commit_copies() { ++machine.running->groups; }
+
+void finish_copies(unsigned pending_groups) {
+    std::vector<Copy> &copies = machine.running->copies;
+    auto copy = copies.begin();
+    for (; copy != copies.end() && copy->group + pending_groups < machine.running->groups; ++copy)
+        std::memcpy(copy->to, copy->from, 16);
+    copies.erase(copies.begin(), copy);
 }
 
 // fprintf needs more stack than a signal handler has.

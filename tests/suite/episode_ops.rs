@@ -32,7 +32,10 @@ pub fn local_pool() -> impl Strategy<Value = Case> {
 }
 
 pub fn cross_attention() -> impl Strategy<Value = Case> {
-    let shape = prop_oneof![8 => (1..4usize, 1..15usize, wide()), 1 => (Just(1), Just(40), Just(8))];
+    // The last have enough rows for a block to take several.
+    let many = select(&[3, 10, 13]).prop_map(|way| (1030 / way + 1, way, 12));
+    let shape =
+        prop_oneof![8 => (1..4usize, 1..15usize, wide()), 1 => (Just(1), Just(40), Just(8)), 1 => many];
     (shape, select(&[0.5, 2.0]), random()).prop_map(|((episodes, way, cols), spread, mut random)| {
         let inputs = [cols, cols, 2 * cols]
             .map(|cols| Input::normal(F32, (episodes * way, cols), spread, &mut random));

@@ -17,6 +17,7 @@ pub use adapters::{
 };
 pub use fixture::{loss_and_gradients_match_pytorch, vectors_match_transformers};
 pub use hpcl::hpcl_matches_pytorch;
+pub use ops::large_cosines_have_the_accuracy_of_f32;
 pub use training::{
     adam_matches_the_textbook, clustering_survives_nan, clusters_match_the_textbook,
     training_matches_the_cpu_and_repeats,
@@ -32,14 +33,15 @@ macro_rules! suite {
         mod op {
             use super::on_device;
 
-            suite!(ops: linear, gelu, norm, embedding, attention, gather, pool, shared_input);
+            suite!(ops: linear, gelu, norm, embedding, attention, gather, pool, shared_input, weight_as_input);
             suite!(ops: cosine, info_nce, margin, triplet);
             suite!(decoder_ops: rms_norm, rope, swiglu, lora);
             suite!(episode_ops: local_pool, cross_attention, prototypes, episode_scores, rearranging);
             suite!(on 1 cards: adam_matches_the_textbook, clusters_match_the_textbook, clustering_survives_nan);
         }
         suite!(
-            on 4 cards: vectors_match_transformers,
+            on 4 cards: large_cosines_have_the_accuracy_of_f32,
+            vectors_match_transformers,
             relata_matches_pytorch,
             cpl_matches_pytorch,
             loss_and_gradients_match_pytorch,

@@ -3,12 +3,14 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use rand::RngExt;
 use rand::seq::SliceRandom;
-use relata::engine::{Contrast, Heads, Lookup, Norm, Tensor};
+use rand::{RngExt, SeedableRng};
+use relata::engine::{Contrast, Device, Feed, Heads, Lookup, Norm, Tape, Tensor, Var};
+use relata::method::Random;
 
 use super::case::Kind::{Activations, F32, Table, Weight};
 use super::case::{Case, Input, random};
+use crate::common::assert_close;
 
 /// Rows, and how many of them get a gradient.
 pub fn rows(most: usize) -> impl Strategy<Value = (usize, usize)> {
@@ -85,11 +87,13 @@ pub fn norm() -> impl Strategy<Value = Case> {
 }
 
 pub fn embedding() -> impl Strategy<Value = Case> {
-    (rows(90), 1..40i32, width(), random()).prop_map(|((tokens, learning), table_rows, cols, mut random)| {
+    // The second has enough tokens for a GPU to sum them in chunks.
+    let shape = prop_oneof![5 => (rows(90), 1..40i32, width()), 1 => ((Just(2200), 2100..2200usize), 1..150i32, Just(16))];
+    (shape, random()).prop_map(|(((tokens, learning), table_rows, cols), mut random)| {
         let table = Input::normal(Table, (table_rows as usize, cols), 1.0, &mut random);
         let rows: Vec<_> =
             (0..tokens).map(|_| [(); 2].map(|()| random.random_range(-1..table_rows))).collect();
-        let mut case = Case::new((&rows, learning, cols), vec![table], |tape, x| {
+        let mut case = Case::new((tokens, learning, table_rows, cols), vec![table], |tape, x| {
             tape.embed(&x.weights[0], Lookup::fed(tape))
         });
         Lookup::feed(&mut case.feed, &rows, learning);
@@ -176,24 +180,64 @@ pub fn shared_input() -> impl Strategy<Value = Case> {
     })
 }
 
+/// A weight that is also its own layer's input, so that two streams of a GPU add to one gradient.
+pub fn weight_as_input() -> impl Strategy<Value = Case> {
+    (1..8usize, 1..6usize, random()).prop_map(|(rows, eights, mut random)| {
+        let weight = Input::normal(Weight, (8 * eights, 8 * eights), 0.2, &mut random);
+        Case::new((rows, eights), vec![weight], move |tape, x| {
+            tape.linear(&tape.slice(&x.vars[0], 0..rows)?, &x.weights[0], None)
+        })
+    })
+}
+
 pub fn cosine() -> impl Strategy<Value = Case> {
-    // The last shapes are too large for the fused kernels.
-    let shape = prop_oneof![3 => (1..20usize, 1..10usize), 3 => (1..20usize, 10..90usize), 1 => (257..270usize, 257..270usize)];
-    (shape, select(&[4, 12, 132, 768]), prop::bool::weighted(0.3), random()).prop_map(
-        |((n, m), width, zeros, mut random)| {
-            let mut inputs = [n, m].map(|rows| Input::normal(F32, (rows, width), 1.0, &mut random));
-            inputs.iter_mut().filter(|_| zeros).for_each(|input| input.values[..width].fill(0.0));
-            let mut case =
-                Case::new((n, m, width, zeros), inputs.into(), |tape, x| tape.cosine(&x.vars[0], &x.vars[1]));
-            (case.smooth, case.floor) = (!zeros, 0.1);
-            case
-        },
-    )
+    // The fused kernels, with one chunk of rows and with several; a product in f32; and one of bf16 parts.
+    let width = || select(&[4, 12, 132, 768]);
+    let shape = prop_oneof![
+        4 => (1..20usize, 1..10usize, width()),
+        4 => (1..20usize, 10..90usize, width()),
+        2 => (1..6usize, 500..1100usize, select(&[4, 36])),
+        1 => (513..600usize, 1..6usize, Just(12)),
+        1 => (257..270usize, 257..270usize, width()),
+        1 => (1024..1030usize, Just(1032), Just(8)),
+    ];
+    (shape, prop::bool::weighted(0.3), random()).prop_map(|((n, m, width), zeros, mut random)| {
+        let mut inputs = [n, m].map(|rows| Input::normal(F32, (rows, width), 1.0, &mut random));
+        for input in &mut inputs {
+            // Values that are exact in bf16 would leave their smaller parts untested.
+            input.values.iter_mut().for_each(|value| *value /= 3.0);
+            if zeros {
+                input.values[..width].fill(0.0);
+            }
+        }
+        let mut case =
+            Case::new((n, m, width, zeros), inputs.into(), |tape, x| tape.cosine(&x.vars[0], &x.vars[1]));
+        case.smooth = !zeros;
+        case.floor = 0.1;
+        case
+    })
+}
+
+/// Without any one of the six products of parts, the largest error would be several times the bound.
+pub fn large_cosines_have_the_accuracy_of_f32(device: &Device) {
+    const ROWS: usize = 1024;
+    const WIDTH: usize = 16;
+    let mut random = Random::seed_from_u64(0);
+    let values: Vec<f32> = (0..ROWS * WIDTH).map(|_| random.random_range(-1.0..1.0)).collect();
+    let vectors = Var::constant(Tensor::from_f32(device, ROWS, WIDTH, &values).unwrap());
+    let cosines = Tape::inference(device, &Feed::new()).unwrap().cosine(&vectors, &vectors).unwrap();
+
+    let dot = |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>();
+    let cosine = |a, b| (dot(a, b) / (dot(a, a) * dot(b, b)).sqrt()) as f32;
+    let exact: Vec<_> =
+        values.chunks(WIDTH).flat_map(|a| values.chunks(WIDTH).map(move |b| cosine(a, b))).collect();
+    // Each inverse length may be off by three units in the last place, and the sum by two.
+    assert_close("cosines", &cosines.value.to_f32().unwrap(), &exact, 8.0 * f32::EPSILON, 0.0);
 }
 
 pub fn info_nce() -> impl Strategy<Value = Case> {
     // One class leaves no negatives; many classes and few columns leave rows with no positive.
-    let cols = prop_oneof![1..8usize, 8..600usize];
+    let cols = prop_oneof![3 => 1..8usize, 3 => 8..600usize, 1 => 1020..2200usize];
     (1..18usize, cols, select(&[1, 2, 9]), select(&[0.01, 0.1, 1.0]), any::<[bool; 2]>(), random()).prop_map(
         |(rows, cols, classes, temperature, [counted, weighted], mut random)| {
             let mut scores = Input::normal(F32, (rows, cols), 0.6, &mut random);
@@ -241,7 +285,8 @@ pub fn margin() -> impl Strategy<Value = Case> {
 
 pub fn triplet() -> impl Strategy<Value = Case> {
     // One cluster, a few, or all singletons.
-    (1..20usize, 1..90usize, select(&[1, 3, usize::MAX]), any::<bool>(), random()).prop_map(
+    let cols = prop_oneof![6 => 1..90usize, 1 => 250..2200usize];
+    (1..20usize, cols, select(&[1, 3, usize::MAX]), any::<bool>(), random()).prop_map(
         |(rows, cols, clusters, ties, mut random)| {
             // Scores on a grid, with margins between its points, keep finite differences off the hinges' corners.
             let inputs = [(); 2].map(|()| {

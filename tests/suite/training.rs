@@ -113,7 +113,8 @@ fn textbook_clusters(cosines: &[f32], items: usize, threshold: f32) -> Vec<Vec<u
 
 /// The thresholds run from all singletons to one cluster. Some items are repeated, as two of TACRED's are.
 pub fn clusters_match_the_textbook(device: &Device) {
-    let items = prop_oneof![1..4usize, 4..50usize];
+    // The last do not fit a block's shared memory.
+    let items = prop_oneof![5 => 1..4usize, 8 => 4..50usize, 1 => 155..170usize];
     for_all((items, select(&[-1.0, 0.1, 0.4, 0.9, 2.5]), random()), |(items, threshold, mut random)| {
         let mut values = Input::normal(Kind::F32, (items, 4), 1.0, &mut random).values;
         values.copy_within(..4, 4 * (items / 2));

@@ -140,6 +140,11 @@ impl GpuInfo {
         Ok(Self { ordinal: ordinal as usize, name, capability: (major, minor), memory, handle })
     }
 
+    /// Data-centre cards multiply bf16 over ten times as fast as f32. On the others it is two to four times.
+    pub(in crate::engine) fn has_fast_tensor_cores(&self) -> bool {
+        matches!(self.capability, (8, 0) | (9 | 10, _))
+    }
+
     pub(super) fn unusable(&self, reason: &str) -> Error {
         Error::Gpu(format!(
             "cuda:{} ({}) cannot be used: {reason}, or use --device cpu",

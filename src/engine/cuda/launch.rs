@@ -24,6 +24,11 @@ impl Launch {
     /// Threads a block, unless the kernel says otherwise: `kBlock` in `kernels/common.cuh`.
     pub const BLOCK: usize = 256;
 
+    /// The shared memory of a `BlockReducer`.
+    pub const REDUCER_WORDS: usize = 128;
+    /// The most shared memory that every card gives a block: an RTX 3090's 99 KiB.
+    pub const MOST_SHARED_WORDS: usize = 99 * 256;
+
     /// `blocks` blocks of the usual size.
     pub fn blocks(kernel: &'static str, blocks: (usize, usize)) -> Self {
         Self { kernel, blocks, threads: Self::BLOCK, shared_bytes: 0 }
@@ -35,6 +40,12 @@ impl Launch {
 
     pub fn warp_per_item(kernel: &'static str, items: usize) -> Self {
         Self::thread_per_item(kernel, items * 32)
+    }
+
+    /// A block a row, for `for_each_column<N>` with N = `per_thread`, with shared memory for a `BlockReducer`.
+    pub fn along_rows(kernel: &'static str, (rows, cols): (usize, usize), per_thread: usize) -> Self {
+        let threads = cols.div_ceil(per_thread).next_multiple_of(32).clamp(32, Self::BLOCK);
+        Self { threads, ..Self::blocks(kernel, (rows, 1)).shared_words(Self::REDUCER_WORDS) }
     }
 
     /// With shared memory for this many 4-byte words.

@@ -8,20 +8,24 @@ use crate::Result;
 use crate::engine::cpu::{Matrix, Start, softmax, softmax_backward, vectorized};
 use crate::engine::cuda::{Argument, Arguments, Launch};
 use crate::engine::dropout::Dropout;
+use crate::engine::profile::Pass;
 use crate::engine::{DType, Tape, Tensor, Var};
 
 /// The head sizes that `kernels/attention.cu` is compiled for.
 pub const GPU_HEAD_SIZES: [usize; 3] = [32, 64, 128];
 
-/// For each head size: the forward kernel, and the backward ones for queries and for keys and values.
-const KERNELS: [[&str; 3]; 3] = [
-    ["attention_forward_32", "attention_backward_q_32", "attention_backward_kv_32"],
-    ["attention_forward_64", "attention_backward_q_64", "attention_backward_kv_64"],
-    ["attention_forward_128", "attention_backward_q_128", "attention_backward_kv_128"],
+/// For each head size: the forward kernel and the backward one.
+const KERNELS: [[&str; 2]; 3] = [
+    ["attention_forward_32", "attention_backward_32"],
+    ["attention_forward_64", "attention_backward_64"],
+    ["attention_forward_128", "attention_backward_128"],
 ];
 
-/// Tokens a block, and rows of each of its tiles in shared memory.
-const TILE: usize = 64;
+/// The tokens that a block works on, and those that it sweeps at a time: `kBlockRows` and `kStep` in the kernels.
+const BLOCK_ROWS: usize = 64;
+const STEP: usize = 32;
+/// The size of `attention::Query`, in words.
+const QUERY_WORDS: usize = 4;
 
 struct Attention {
     qkv: Tensor,
@@ -43,7 +47,7 @@ pub struct Heads {
     pub kv_count: usize,
     /// How many tokens before a query, and after it, the query sees.
     pub reach: [usize; 2],
-    /// The factor on the scores.
+    /// The factor on the scores, which is positive.
     pub scale: f32,
 }
 
@@ -78,10 +82,8 @@ impl Tape {
         let size = qkv.value.cols() / all_heads;
         super::expect(&qkv.value, self.device().activation_type(), (tokens, all_heads * size));
         super::expect(spans, DType::I32, (2 * tokens, 1));
-        assert!(
-            heads.count.is_multiple_of(heads.kv_count)
-                && (dropout == 0.0 || heads.reach == [Heads::UNLIMITED; 2])
-        );
+        assert!(heads.count.is_multiple_of(heads.kv_count) && heads.scale > 0.0);
+        assert!(dropout == 0.0 || heads.reach == [Heads::UNLIMITED; 2]);
         let y = self.scratch(qkv.value.dtype(), tokens, heads.count * size)?;
         let attention = Attention {
             qkv: qkv.value.clone(),
@@ -101,37 +103,47 @@ impl Tape {
 }
 
 impl Attention {
-    fn launch(&self, pass: usize, tokens: usize) -> Launch {
-        let (size, count) = (self.size, if pass == 2 { self.heads.kv_count } else { self.heads.count });
-        let variant =
-            GPU_HEAD_SIZES.iter().position(|&known| known == size).expect("a head size that the GPU runs");
-        // Tiles of bf16 rows padded by 16 bytes, and for keys and values three words about each query.
-        let (tiles, words) = [(3, 0), (4, 0), (4, 3 * TILE)][pass];
-        let shared_bytes = tiles * TILE * (2 * size + 16) + 4 * words;
+    fn launch(&self, pass: Pass, tokens: usize) -> Launch {
+        let Heads { count, kv_count, .. } = self.heads;
+        let variant = GPU_HEAD_SIZES
+            .iter()
+            .position(|&known| known == self.size)
+            .expect("a head size that the GPU runs");
+        let (blocks_across, own_tiles) = match pass {
+            Pass::Forward => (count, 1),
+            Pass::Backward => (count + kv_count, 2),
+        };
+        // Rows of bf16 are padded by 16 bytes. A stage has two rows for each token, and at most a query's words.
+        let row_bytes = 2 * self.size + 16;
+        let stages = if self.size > 64 { 2 } else { 3 };
         Launch {
-            kernel: KERNELS[variant][pass],
-            blocks: (tokens.div_ceil(TILE), count),
+            kernel: KERNELS[variant][pass as usize],
+            blocks: (blocks_across, tokens.div_ceil(BLOCK_ROWS)),
             threads: 128,
-            shared_bytes,
+            shared_bytes: own_tiles * BLOCK_ROWS * row_bytes
+                + stages * STEP * (2 * row_bytes + 4 * QUERY_WORDS),
         }
     }
 
     fn forward(&self) -> Result<()> {
         let Self { qkv, spans, y, log_sums, dropout, heads, size } = self;
         if let Some(gpu) = y.device().gpu() {
-            return gpu
-                .launch(self.launch(0, y.rows()), &[y, log_sums, qkv, spans, dropout, heads, &y.rows()]);
+            return gpu.launch(
+                self.launch(Pass::Forward, y.rows()),
+                &[y, log_sums, qkv, spans, dropout, heads, &y.rows()],
+            );
         }
         let (qkv, mask, shape, width) =
             (&*qkv.read(), dropout.mask(), Shape { heads: *heads, size: *size }, y.cols());
         sequences(spans, &mut y.write(), width).into_par_iter().for_each(|(rows, y)| {
             let length = rows.len();
+            let keys = mask.column_keys(rows.clone());
             let mut weights = vec![0.0; length * length];
             for head in 0..shape.heads.count {
                 let [q, k, v] = shape.operands(qkv, &rows, head);
                 shape.softmax(q, k, &mut weights, length);
                 for (token, weights) in rows.clone().zip(weights.chunks_mut(length)) {
-                    vectorized!({ mask.apply(token * shape.heads.count + head, weights) });
+                    vectorized!({ mask.apply_by_product(token * shape.heads.count + head, &keys, weights) });
                 }
                 Matrix::new(&weights, length, length).multiply(v, &mut y[head * shape.size..], width);
             }
@@ -143,21 +155,19 @@ impl Attention {
         let Self { qkv, spans, y, log_sums, dropout, heads, size } = self;
         let (tokens, width) = dy.shape();
         if let Some(gpu) = y.device().gpu() {
-            // The first kernel leaves dy · y, by token and head, for the second.
-            let deltas = tape.scratch(DType::F32, tokens, heads.count)?;
+            let queries = tape.scratch(DType::F32, heads.count * tokens, QUERY_WORDS)?;
             gpu.launch(
-                self.launch(1, tokens),
-                &[dqkv, &deltas, dy, y, log_sums, qkv, spans, dropout, heads, &tokens],
+                Launch::thread_per_item("attention_describe_queries", dy.count() / 8),
+                &[&queries, dy, y, log_sums, dropout, &(size / 8), &heads.count, &tokens],
             )?;
-            return gpu.launch(
-                self.launch(2, tokens),
-                &[dqkv, &deltas, dy, log_sums, qkv, spans, dropout, heads, &tokens],
-            );
+            let launch = self.launch(Pass::Backward, tokens);
+            return gpu.launch(launch, &[dqkv, dy, qkv, &queries, spans, dropout, heads, &tokens]);
         }
         let (qkv, dy, mask, shape) =
             (&*qkv.read(), &*dy.read(), dropout.mask(), Shape { heads: *heads, size: *size });
         sequences(spans, &mut dqkv.write(), shape.stride()).into_par_iter().for_each(|(rows, dqkv)| {
             let length = rows.len();
+            let keys = mask.column_keys(rows.clone());
             let (mut weights, mut dscores) = (vec![0.0; length * length], vec![0.0; length * length]);
             for head in 0..shape.heads.count {
                 let ([q, k, v], column) = (shape.operands(qkv, &rows, head), head * shape.size);
@@ -168,9 +178,9 @@ impl Attention {
                     rows.clone().zip(weights.chunks_mut(length)).zip(dscores.chunks_mut(length))
                 {
                     vectorized!({
-                        mask.apply(token * shape.heads.count + head, d);
+                        mask.apply_by_product(token * shape.heads.count + head, &keys, d);
                         softmax_backward(d, weights, shape.heads.scale);
-                        mask.apply(token * shape.heads.count + head, weights);
+                        mask.apply_by_product(token * shape.heads.count + head, &keys, weights);
                     });
                 }
                 let [weights, dscores] =

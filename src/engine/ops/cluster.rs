@@ -15,11 +15,13 @@ impl Tape {
         super::expect(cosines, DType::F32, (items, items));
         let clusters = self.scratch(DType::I32, items, 1)?;
         if let Some(gpu) = self.device().gpu() {
-            let (distances, nearest, sizes) =
-                (self.scratch_like(cosines)?, self.scratch_like(&clusters)?, self.scratch_like(&clusters)?);
-            let launch =
-                Launch { threads: 1024, ..Launch::blocks("cluster_average_linkage", (1, 1)).shared_words(1) };
-            gpu.launch(launch, &[&clusters, &distances, &nearest, &sizes, cosines, &threshold, &items])?;
+            // The distances, and five numbers an item: `cluster::Linkage` in the kernel.
+            let words = items * (items + 5);
+            let fits = Launch::REDUCER_WORDS + words <= Launch::MOST_SHARED_WORDS;
+            let room = (!fits).then(|| self.scratch(DType::F32, 1, words)).transpose()?;
+            let shared = Launch::REDUCER_WORDS + if fits { words } else { 0 };
+            let launch = Launch::blocks("cluster_average_linkage", (1, 1)).shared_words(shared);
+            gpu.launch(Launch { threads: 1024, ..launch }, &[&clusters, &room, cosines, &threshold, &items])?;
         } else {
             average_linkage(&mut clusters.write_as(), &cosines.read(), threshold);
         }

@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use crate::Result;
 use crate::engine::cpu::add_scaled;
-use crate::engine::cuda::Launch;
+use crate::engine::cuda::{Argument, Arguments, Launch};
 use crate::engine::var::Sink;
 use crate::engine::{DType, Tape, Tensor};
 
@@ -28,30 +28,63 @@ impl Strips {
         Launch::thread_per_item(kernel, self.partials.count() / 8)
     }
 
-    /// Gives each total to its weight, of which there are at most three, unless all are frozen.
+    /// Gives each total to its weight, unless that is frozen.
     pub fn finish(&self, tape: &Tape, weights: &[Sink]) -> Result<()> {
-        if weights.iter().all(|weight| weight.slot.is_none()) {
-            return Ok(());
-        }
-        let totals: Vec<_> = weights.iter().map(|weight| tape.gradient_for(weight)).collect::<Result<_>>()?;
-        let (strips, cols) = (self.partials.rows(), self.partials.cols() / totals.len());
-        totals.iter().for_each(|total| super::expect(total, DType::F32, (1, cols)));
-        if let Some(gpu) = self.partials.device().gpu() {
-            let [first, second, third] = [0, 1, 2].map(|index| totals.get(index).cloned());
-            let launch = Launch::blocks("column_sum_finish", (cols.div_ceil(8), totals.len()));
-            return gpu.launch(
-                launch.shared_words(Launch::BLOCK),
-                &[&first, &second, &third, &self.partials, &strips, &cols],
+        let cols = self.partials.cols() / weights.len();
+        for (index, weight) in weights.iter().enumerate().filter(|(_, weight)| weight.slot.is_some()) {
+            let total = tape.gradient_for(weight)?;
+            super::expect(&total, DType::F32, (1, cols));
+            tape.finish_later(
+                weight,
+                ColumnSum { total, partials: self.partials.clone(), left: index * cols },
             );
         }
-        for (index, total) in totals.iter().enumerate() {
-            let mut total = total.write();
-            total.fill(0.0);
-            for strip in self.partials.read().chunks(self.partials.cols()) {
-                add_scaled(&mut total, 1.0, &strip[index * cols..]);
-            }
+        Ok(())
+    }
+}
+
+/// A total, and the partial sums that make it, from column `left` on.
+pub struct ColumnSum {
+    total: Tensor,
+    pub partials: Tensor,
+    left: usize,
+}
+
+impl ColumnSum {
+    /// How many one launch finishes: `column_sum::Sums` in the kernel.
+    pub const A_LAUNCH: usize = 8;
+
+    pub fn finish_all(sums: &[Self]) -> Result<()> {
+        for sums in sums.chunks(Self::A_LAUNCH) {
+            let Some(gpu) = sums[0].total.device().gpu() else {
+                sums.iter().for_each(Self::finish_on_cpu);
+                continue;
+            };
+            let widest = sums.iter().map(|sum| sum.total.cols()).max().unwrap_or(0);
+            let launch = Launch::blocks("column_sum_finish", (widest.div_ceil(8), sums.len()));
+            // Repeats fill the places that no block reads.
+            let arguments: Vec<_> = sums.iter().cycle().take(Self::A_LAUNCH).map(|sum| sum as _).collect();
+            gpu.launch(launch.shared_words(Launch::BLOCK), &arguments)?;
         }
         Ok(())
+    }
+
+    fn finish_on_cpu(&self) {
+        let mut total = self.total.write();
+        total.fill(0.0);
+        for strip in self.partials.read().chunks(self.partials.cols()) {
+            add_scaled(&mut total, 1.0, &strip[self.left..]);
+        }
+    }
+}
+
+impl Argument for ColumnSum {
+    fn push(&self, arguments: &mut Arguments) {
+        let (strips, stride) = self.partials.shape();
+        self.total.push(arguments);
+        arguments.value(self.partials.address() + (self.left * DType::F32.size()) as u64);
+        // The last word is the struct's padding.
+        [strips, stride, self.total.cols(), 0].iter().for_each(|size| size.push(arguments));
     }
 }
 
@@ -60,7 +93,12 @@ pub fn column_sum(tape: &Tape, weight: Sink, x: &Tensor) -> Result<()> {
     super::expect_activations(x);
     let (strips, (rows, cols)) = (Strips::new(tape, x, 1, 8)?, x.shape());
     if let Some(gpu) = tape.device().gpu() {
-        gpu.launch(strips.launch("column_sum_strips"), &[&strips.partials, x, &rows, &cols, &strips.height])?;
+        tape.beside(std::slice::from_ref(&weight), &[x], || {
+            gpu.launch(
+                strips.launch("column_sum_strips"),
+                &[&strips.partials, x, &rows, &cols, &strips.height],
+            )
+        })?;
     } else {
         let (mut partials, x) = (strips.partials.write(), x.read());
         partials.par_chunks_mut(cols).zip(x.par_chunks(strips.height * cols)).for_each(|(partial, strip)| {

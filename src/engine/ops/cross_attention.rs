@@ -2,9 +2,10 @@
 
 use rayon::prelude::*;
 
-use super::episode::block_per_row;
+use super::episode::episode_blocks;
 use crate::Result;
 use crate::engine::cpu::{add_scaled, dot, softmax, softmax_backward, vectorized};
+use crate::engine::cuda::Launch;
 use crate::engine::{DType, Tape, Tensor, Var};
 
 impl Tape {
@@ -29,13 +30,28 @@ impl Tape {
     }
 }
 
+/// The forward kernel, and the backward ones for queries and for keys and values.
+fn launches(rows: usize, way: usize) -> [Launch; 3] {
+    // From here on, a fifth of the blocks still fills the largest GPU.
+    const MANY_ROWS: usize = 1024;
+    let (height, [forward, of_queries, of_keys_and_values]) = if rows < MANY_ROWS {
+        (1, ["cross_attention_forward_1", "cross_attention_backward_q_1", "cross_attention_backward_kv_1"])
+    } else {
+        (5, ["cross_attention_forward_5", "cross_attention_backward_q_5", "cross_attention_backward_kv_5"])
+    };
+    let blocks = rows / way * way.div_ceil(height);
+    [
+        episode_blocks(forward, (blocks, 1)),
+        episode_blocks(of_queries, (blocks, 1)),
+        episode_blocks(of_keys_and_values, (blocks, 2)),
+    ]
+}
+
 fn forward(y: &Tensor, weights: &Tensor, base: &Tensor, q: &Tensor, kv: &Tensor) -> Result<()> {
     let ((rows, way), cols) = (weights.shape(), y.cols());
     if let Some(gpu) = y.device().gpu() {
-        return gpu.launch(
-            block_per_row("cross_attention_forward", (rows, 1)),
-            &[y, weights, base, q, kv, &way, &cols],
-        );
+        let [forward, ..] = launches(rows, way);
+        return gpu.launch(forward, &[y, weights, base, q, kv, &way, &cols]);
     }
     let (base, q, kv) = (&*base.read(), &*q.read(), &*kv.read());
     y.write().par_chunks_mut(cols).zip(weights.write().par_chunks_mut(way)).enumerate().for_each(
@@ -63,14 +79,9 @@ fn backward(
 ) -> Result<()> {
     let ((rows, way), cols) = (weights.shape(), dy.cols());
     if let Some(gpu) = dy.device().gpu() {
-        gpu.launch(
-            block_per_row("cross_attention_backward_q", (rows, 1)),
-            &[dq, dscores, dy, weights, kv, &way, &cols],
-        )?;
-        return gpu.launch(
-            block_per_row("cross_attention_backward_kv", (rows, 2)),
-            &[dkv, dscores, dy, weights, q, &way, &cols],
-        );
+        let [_, of_queries, of_keys_and_values] = launches(rows, way);
+        gpu.launch(of_queries, &[dq, dscores, dy, weights, kv, &way, &cols])?;
+        return gpu.launch(of_keys_and_values, &[dkv, dscores, dy, weights, q, &way, &cols]);
     }
     [dq, dkv].into_iter().try_for_each(|gradient| gradient.fill(0.0))?;
     let (dy, weights, q, kv, size) = (&*dy.read(), &*weights.read(), &*q.read(), &*kv.read(), way * cols);

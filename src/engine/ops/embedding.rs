@@ -9,6 +9,11 @@ use crate::engine::cuda::Launch;
 use crate::engine::parameter::Table;
 use crate::engine::{DType, Feed, Parameter, Tape, Tensor, Var};
 
+/// `kChunk` in the kernels.
+const CHUNK: usize = 32;
+/// With no more uses than this, few rows fill a chunk, and summing chunks is not worth its launch.
+const FEW_USES: usize = 4096;
+
 /// The rows that [`Tape::embed`] reads, and the order in which its backward pass visits them.
 pub struct Lookup {
     /// Two rows a token; a negative one reads as zero.
@@ -43,7 +48,7 @@ impl Tape {
         super::expect_activations(&y);
         forward(&y, &whole, &rows)?;
         Ok(self.record(op, y, uses.count() / 4, move |tape, dy| {
-            backward(&tape.zeroed_accumulator(&weights)?, &touched, &dy, &uses, first_trained)
+            backward(tape, &tape.zeroed_accumulator(&weights)?, &touched, &dy, &uses, first_trained)
         }))
     }
 }
@@ -64,13 +69,29 @@ fn forward(y: &Tensor, table: &Tensor, rows: &Tensor) -> Result<()> {
     Ok(())
 }
 
-fn backward(dtable: &Tensor, touched: &Tensor, dy: &Tensor, uses: &Tensor, first_row: usize) -> Result<()> {
+fn backward(
+    tape: &Tape,
+    dtable: &Tensor,
+    touched: &Tensor,
+    dy: &Tensor,
+    uses: &Tensor,
+    first_row: usize,
+) -> Result<()> {
     let (table_rows, cols) = dtable.shape();
     super::expect(touched, DType::I32, (table_rows, 1));
     if let Some(gpu) = dy.device().gpu() {
         let count = uses.count() / 2;
+        let chunks = count / CHUNK;
+        let chunk_sums = (count > FEW_USES).then(|| tape.scratch(DType::F32, chunks, cols)).transpose()?;
+        if let Some(sums) = &chunk_sums {
+            let launch = Launch::thread_per_item("embedding_sum_chunks", sums.count() / 8);
+            gpu.launch(launch, &[sums, dy, uses, &chunks, &cols])?;
+        }
         let launch = Launch::thread_per_item("embedding_backward", count * cols / 8);
-        return gpu.launch(launch, &[dtable, touched, dy, uses, &count, &cols, &first_row, &table_rows]);
+        return gpu.launch(
+            launch,
+            &[dtable, touched, dy, &chunk_sums, uses, &count, &cols, &first_row, &table_rows],
+        );
     }
     let (mut dtable, mut touched, dy) = (dtable.write(), touched.write_as::<i32>(), dy.read());
     for &[row, token] in uses.read_as::<i32>().as_chunks().0 {

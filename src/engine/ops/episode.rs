@@ -18,8 +18,8 @@ pub enum Likeness {
 }
 
 /// Twelve warps: one for each class of a 10-way episode, and four columns a thread of BERT-base's 1,536.
-pub(super) fn block_per_row(kernel: &'static str, blocks: (usize, usize)) -> Launch {
-    Launch { threads: 384, ..Launch::blocks(kernel, blocks).shared_words(128) }
+pub(super) fn episode_blocks(kernel: &'static str, blocks: (usize, usize)) -> Launch {
+    Launch { threads: 384, ..Launch::blocks(kernel, blocks) }
 }
 
 impl Tape {
@@ -83,7 +83,7 @@ impl Tape {
         assert_eq!((a.gradient_rows(), b.gradient_rows()), (episodes * queries, episodes * way));
         let scores = self.scratch(DType::F32, rows, way)?;
         if let Some(gpu) = self.device().gpu() {
-            let launch = block_per_row("episode_scores_forward", (rows, 1));
+            let launch = episode_blocks("episode_scores_forward", (rows, 1));
             gpu.launch(launch, &[&scores, &a.value, &b.value, &queries, &way, &cols, &distance])?;
         } else {
             let b = &*b.value.read();
@@ -101,7 +101,7 @@ impl Tape {
         Ok(self.record(op, scores, rows, move |tape, dscores| {
             let (da, db) = (tape.gradient_for(&a)?, tape.gradient_for(&b)?);
             if let Some(gpu) = tape.device().gpu() {
-                let launch = block_per_row("episode_scores_backward", (rows + episodes * way, 1));
+                let launch = episode_blocks("episode_scores_backward", (rows + episodes * way, 1));
                 return gpu.launch(
                     launch,
                     &[&da, &db, &dscores, &a.value, &b.value, &rows, &queries, &way, &cols, &distance],

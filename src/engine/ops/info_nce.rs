@@ -4,6 +4,9 @@ use crate::Result;
 use crate::engine::cuda::{Argument, Launch};
 use crate::engine::{DType, Tape, Tensor, Var};
 
+/// `kColumnsAThread` in the kernels.
+const COLUMNS_A_THREAD: usize = 4;
+
 /// Which columns of a score matrix [`Tape::info_nce`] pulls towards each row, and how hard it pushes the rest.
 #[derive(Clone)]
 pub struct Contrast {
@@ -62,7 +65,7 @@ impl Contrast {
             &cols,
             &sharpness,
         ]);
-        Some(gpu.launch(Launch::blocks(kernel, (rows, 1)).shared_words(128), &arguments))
+        Some(gpu.launch(Launch::along_rows(kernel, (rows, cols), COLUMNS_A_THREAD), &arguments))
     }
 
     /// (logit, weight, whether positive) for each column of a row.

@@ -52,23 +52,28 @@ impl Tape {
         let [weight, bias] = [Some(weight), bias.as_ref()].map(|weight| weight?.var.sink().wanted());
         let (x, residual) = (x.clone(), residual.map(Var::sink));
         Ok(self.record(op, y, x.gradient_rows(), move |tape, dy| {
-            let (input, (dx, written)) = (x.value.top(dy.rows()), tape.accumulator(&x)?);
-            let dh = adapter.as_ref().map(|adapter| adapter.begin_backward(tape, &dy, &input)).transpose()?;
-            multiply(Product {
-                out: &dx,
-                a: (&dy, false),
-                b: (&w, false),
-                bias: None,
-                onto: written.then_some(&dx),
-            })?;
-            adapter.iter().zip(&dh).try_for_each(|(adapter, dh)| adapter.end_backward(&dx, dh))?;
+            let input = x.value.top(dy.rows());
+            // The weights' gradients are queued first, so that they do not wait for the input's.
             if let Some(weight) = weight {
                 let (dw, written) = tape.accumulator(&weight)?;
                 let onto = written.then_some(&dw);
-                multiply(Product { out: &dw, a: (&dy, true), b: (&input, false), bias: None, onto })?;
+                let product = Product { out: &dw, a: (&dy, true), b: (&input, false), bias: None, onto };
+                tape.beside(&[weight], &[&dy, &input], || multiply(product))?;
             }
-            bias.map_or(Ok(()), |bias| column_sum(tape, bias, &dy))?;
-            residual.map_or(Ok(()), |residual| tape.pass_on(&residual, dy))
+            if let Some(bias) = bias {
+                column_sum(tape, bias, &dy)?;
+            }
+            let dh = adapter.as_ref().map(|adapter| adapter.begin_backward(tape, &dy, &input)).transpose()?;
+
+            let (dx, written) = tape.accumulator(&x)?;
+            let onto = written.then_some(&dx);
+            multiply(Product { out: &dx, a: (&dy, false), b: (&w, false), bias: None, onto })?;
+            adapter.iter().zip(&dh).try_for_each(|(adapter, dh)| adapter.end_backward(&dx, dh))?;
+            if let Some(residual) = residual {
+                tape.join_after_this_op();
+                tape.pass_on(&residual, dy)?;
+            }
+            Ok(())
         }))
     }
 }

@@ -37,7 +37,7 @@ impl Pass {
     fn forward(&self, y: &Tensor) -> Result<()> {
         let (Self { x, offsets, totals, weights }, (runs, cols)) = (self, y.shape());
         if let Some(gpu) = y.device().gpu() {
-            let launch = Launch::blocks("local_pool_forward", (runs, 1)).shared_words(128);
+            let launch = Launch::blocks("local_pool_forward", (runs, 1)).shared_words(Launch::REDUCER_WORDS);
             return gpu.launch(launch, &[y, totals, weights, x, offsets, &cols]);
         }
         let x = &*x.read();
@@ -57,7 +57,7 @@ impl Pass {
             let (launch, shifts) =
                 (Launch::blocks("local_pool_backward", (runs, 1)), tape.scratch_like(weights)?);
             return gpu.launch(
-                launch.shared_words(128),
+                launch.shared_words(Launch::REDUCER_WORDS),
                 &[dx, &shifts, dy, totals, weights, x, offsets, &cols, &dx.rows()],
             );
         }

@@ -91,12 +91,13 @@ impl Adapter {
     /// Returns `scale · dy · Bᵀ`, and the weights' gradients are under way.
     pub fn begin_backward(&self, tape: &Tape, dy: &Tensor, x: &Tensor) -> Result<Narrow> {
         let [da, db] = self.weights.each_ref().map(|weight| tape.gradient_for(weight));
-        let (da, db, dh) = (da?, db?, self.b.room(tape, dy)?);
-        tape.device().aside(Lane::Adapter, || {
-            self.b.shrink(&dh, dy, self.scale)?;
-            self.b.outer(&db, &self.h.values.top(dy.rows()), dy)?;
-            self.a.outer(&da, &dh.values, x)
-        })?;
+        let (da, db) = (da?, db?);
+        let dh = self.b.room(tape, dy)?;
+        let h = self.h.values.top(dy.rows());
+        let [a, b] = self.weights.each_ref().map(Var::sink);
+        tape.beside(&[b], &[&db, &h, dy], || self.b.outer(&db, &h, dy))?;
+        tape.device().aside(Lane::Adapter, || self.b.shrink(&dh, dy, self.scale))?;
+        tape.beside(&[a], &[&da, &dh.values, x], || self.a.outer(&da, &dh.values, x))?;
         Ok(dh)
     }
 
@@ -183,7 +184,8 @@ impl Side {
     fn outer(&self, dside: &Tensor, h: &Tensor, wide: &Tensor) -> Result<()> {
         let (rows, cols) = wide.shape();
         if let Some(gpu) = h.device().gpu() {
-            let launch = Launch::blocks("lora_outer", (cols.div_ceil(64), 1)).shared_words(2 * 8 * 8 * 64);
+            let blocks = (self.parts() * self.rank.div_ceil(16), cols.div_ceil(64));
+            let launch = Launch::blocks("lora_outer", blocks).shared_words(8 * 16 * 64);
             return gpu.launch(launch, &[dside, h, wide, self, &rows]);
         }
         let (parts, narrow, h, wide, count) =

@@ -25,6 +25,7 @@ mod triplet;
 
 pub(super) use attention::GPU_HEAD_SIZES;
 pub use attention::Heads;
+pub(super) use column_sum::ColumnSum;
 pub(super) use elementwise::{add_into, add_mean, round_into};
 pub use embedding::Lookup;
 pub use episode::Likeness;

@@ -79,7 +79,7 @@ impl Tape {
 pub(super) fn block_per_row(kernel: &'static str, blocks: usize, cols: usize) -> Launch {
     Launch {
         threads: (cols / 8).next_multiple_of(32),
-        ..Launch::blocks(kernel, (blocks, 1)).shared_words(128)
+        ..Launch::blocks(kernel, (blocks, 1)).shared_words(Launch::REDUCER_WORDS)
     }
 }
 
@@ -143,8 +143,11 @@ impl Pass {
             (self, strips);
         let (gamma, (rows, cols)) = (&norm.gamma.var.value, dy.shape());
         if let Some(gpu) = dx.device().gpu() {
+            let mut launch = block_per_row("norm_backward", partials.rows(), cols);
+            // Three stages of two rows, 16 bytes a thread.
+            launch.shared_bytes += 3 * 2 * 16 * launch.threads;
             return gpu.launch(
-                block_per_row("norm_backward", partials.rows(), cols),
+                launch,
                 &[
                     dx,
                     &dresidual,

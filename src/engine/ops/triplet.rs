@@ -4,6 +4,9 @@ use crate::Result;
 use crate::engine::cuda::Launch;
 use crate::engine::{DType, Tape, Tensor, Var};
 
+/// `kColumnsAThread` in the kernels.
+const COLUMNS_A_THREAD: usize = 8;
+
 impl Tape {
     /// One loss a row, which ranks its class above its cluster, and its cluster above all others:
     /// `relu(own − class + margins[0]) + relu(rival − own + margins[1])`.
@@ -54,8 +57,8 @@ fn forward(
     let (rows, cols) = scores[0].shape();
     if let Some(gpu) = losses.device().gpu() {
         return gpu.launch(
-            Launch::warp_per_item("triplet_forward", rows),
-            &[losses, hinges, scores[0], scores[1], labels, clusters, &margins[0], &margins[1], &rows, &cols],
+            Launch::along_rows("triplet_forward", (rows, cols), COLUMNS_A_THREAD),
+            &[losses, hinges, scores[0], scores[1], labels, clusters, &margins[0], &margins[1], &cols],
         );
     }
     let (mut losses, mut hinges, clusters) =
@@ -86,8 +89,8 @@ fn backward(
 ) -> Result<()> {
     let (rows, cols) = dclasses.shape();
     if let Some(gpu) = dlosses.device().gpu() {
-        let launch = Launch::thread_per_item("triplet_backward", rows * cols);
-        return gpu.launch(launch, &[dclasses, dclusters, dlosses, hinges, labels, &rows, &cols]);
+        let launch = Launch::along_rows("triplet_backward", (rows, cols), 1);
+        return gpu.launch(launch, &[dclasses, dclusters, dlosses, hinges, labels, &cols]);
     }
     let (mut dclasses, mut dclusters, hinges) =
         (dclasses.write(), dclusters.write(), hinges.read_as::<i32>());
