@@ -18,10 +18,10 @@ import torch
 import transformers
 import transformers_step
 from common import BF16, DEVICE, ON_GPU, Timing, Workload
+from transformers import AutoConfig
 
 ROOT = Path(__file__).resolve().parents[2]
-# By part: the rows of relata's benchmark that have a peer.
-PARTS = {"model": ["model"], "kernel": ["cosine", "info_nce", "triplet", "attention"]}
+PARTS = ["model", "kernel"]
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -31,10 +31,18 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--shape", choices=["bert", "mistral"], default="bert", help="of the random weights")
     parser.add_argument("--data", type=Path, help="a continual split folder (default: random, of FewRel's shape)")
     parser.add_argument("--speed", type=Path, help="relata's benchmark program, where there is no cargo")
+    parser.add_argument("--json", type=Path, help="also write the rows to this file, each as it comes")
     arguments = parser.parse_args()
     if (arguments.model is None) != (arguments.data is None):
         parser.error("--model and --data go together")
     return arguments
+
+
+def rows_with_a_peer(part: str, is_decoder: bool) -> list[str]:
+    """As filters for relata's benchmark. Only BERT's seed has a peer, and only on a GPU."""
+    if part == "kernel":
+        return ["cosine", "info_nce", "triplet", "attention"]
+    return ["encode", "step", "seed"] if ON_GPU and not is_decoder else ["encode", "step"]
 
 
 def peer_timings(parts: list[str], model: Path, data: Path) -> Iterator[Timing]:
@@ -49,18 +57,17 @@ def peer_timings(parts: list[str], model: Path, data: Path) -> Iterator[Timing]:
 
 
 def compare(arguments: argparse.Namespace, scratch: Path) -> None:
-    parts = [arguments.only] if arguments.only else list(PARTS)
+    parts = [arguments.only] if arguments.only else PARTS
     if arguments.model:
         model, data = arguments.model.resolve(), arguments.data.resolve()
         inputs = ["--model", model, "--data", data]
+        is_decoder = AutoConfig.from_pretrained(model).model_type != "bert"
     else:
-        model, data, inputs = (
-            scratch / "model",
-            scratch / "data/split",
-            ["--workload", scratch, "--shape", arguments.shape],
-        )
+        model, data = scratch / "model", scratch / "data/split"
+        inputs = ["--workload", scratch, "--shape", arguments.shape]
+        is_decoder = arguments.shape != "bert"
     program = [arguments.speed.resolve(), "--bench"] if arguments.speed else "cargo bench --bench speed --".split()
-    rows = [row for part in parts for row in PARTS[part]]
+    rows = [row for part in parts for row in rows_with_a_peer(part, is_decoder)]
     command = [*program, *rows, *inputs, "--device", DEVICE, "--json", scratch / "relata.json"]
     subprocess.run(command, cwd=ROOT, stdout=sys.stderr, check=True)
     table = json.loads((scratch / "relata.json").read_text(encoding="utf-8"))
@@ -69,10 +76,15 @@ def compare(arguments: argparse.Namespace, scratch: Path) -> None:
     versions = f"torch {torch.__version__}, transformers {transformers.__version__}"
     print(f"{table['device']}; {versions}, in {'bf16' if BF16 else 'f32'}\n")
     print("| Benchmark | Size | Peer | Peer, ms | relata, ms | Ratio |\n|---|---|---|--:|--:|--:|")
+    compared = []
     for name, size, peer, theirs in peer_timings(parts, model, data):
         mine = ours[name, size]
         figures = f"{1e3 * theirs:.4g} | {1e3 * mine:.4g} | {theirs / mine:.2f}x"
         print(f"| {name} | {size} | {peer} | {figures} |", flush=True)
+        compared.append({"name": name, "size": size, "peer": peer, "peer_seconds": theirs, "seconds": mine})
+        if arguments.json:
+            record = {"device": table["device"], "versions": versions, "rows": compared}
+            arguments.json.write_text(json.dumps(record, indent=2), encoding="utf-8")
 
 
 if __name__ == "__main__":

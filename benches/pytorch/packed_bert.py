@@ -64,7 +64,7 @@ class PackedBert(nn.Module):
             return [state[name + ".weight"], state[name + ".bias"]]
 
         words, *others = (state[f"embeddings.{kind}_embeddings.weight"] for kind in ("word", "position", "token_type"))
-        tensors = [torch.cat([words, torch.zeros(prompts, self.width)]), *others, *pair("embeddings.LayerNorm")]
+        tensors = [torch.cat([words, words.new_zeros(prompts, self.width)]), *others, *pair("embeddings.LayerNorm")]
         for layer in (f"encoder.layer.{index}." for index in range(config.num_hidden_layers)):
             projections = (pair(f"{layer}attention.self.{name}") for name in ("query", "key", "value"))
             tensors += map(torch.cat, zip(*projections, strict=True))

@@ -36,14 +36,13 @@ impl Bench<'_> {
         let output = op(&Tape::inference(self.device, &self.feed)?)?.value;
         let upstream = self.leaf(output.dtype(), output.rows(), output.cols())?.value;
         let forward = self.time(|tape| op(tape).map(drop))?;
-        self.table.add(name, size, forward, work[0]);
+        self.table.add(name, size, forward, work[0])?;
         let both = self.time(|tape| {
             tape.backward(&op(tape)?, &upstream)?;
             leaves.iter().for_each(|leaf| drop(leaf.take_gradient()));
             Ok(())
         })?;
-        self.table.add(&format!("{name} + backward"), size, both, work[1]);
-        Ok(())
+        self.table.add_passes(&format!("{name} + backward"), size, both, work[1], 2)
     }
 
     /// On a GPU, a graph holds several calls, so that the cost of launching it is spread thin.

@@ -63,7 +63,7 @@ pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Tabl
             (Adam::with_decay(&model.parameters(), 0.01)?, HpclLoss { model: &model, texts: &texts });
         let seconds =
             step_seconds(device, &adam, &loss, profile, 4, || pool.draw(settings[2], 4, &mut random))?;
-        table.add(ROWS[0], "4 x 10-way 1-shot", seconds, Latency);
+        table.add(ROWS[0], "4 x 10-way 1-shot", seconds, Latency)?;
     }
     if table.wants("model", ROWS[1]) {
         // A CPU's time would be all encoding, which has a row of its own.
@@ -71,7 +71,7 @@ pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Tabl
         let seconds = median_seconds(device, || {
             pool.measure(&model, &texts, &settings, 10_000, 0, |_, _| {}).map(drop)
         })?;
-        table.add(ROWS[1], "4 x 10,000 episodes", seconds, Latency);
+        table.add(ROWS[1], "4 x 10,000 episodes", seconds, Latency)?;
     }
     Ok(())
 }

@@ -6,8 +6,8 @@ use relata::engine::{
 };
 
 use crate::bench::{Bench, noise};
-use crate::table::Table;
-use crate::table::Work::{Bytes, Flops, Latency};
+use crate::table::Work::{Bytes, F32Flops, Flops, Latency};
+use crate::table::{Ceilings, Table};
 
 const WIDTH: usize = 768;
 const INNER: usize = 3072;
@@ -37,24 +37,38 @@ pub fn run(device: &Device, table: &mut Table) -> Result<()> {
 
 impl Bench<'_> {
     fn ceilings(&mut self, side: usize) -> Result<()> {
-        let [from, to] = [(); 2].map(|()| self.leaf(DType::F32, 16 * side, 1024));
-        let (from, to) = (from?.value, to?.value);
-        let seconds = self.time(|_| to.copy_from(&from))?;
-        self.table.add(
-            "ceiling: copy",
-            &format!("{} MiB", from.count() >> 18),
-            seconds,
-            Bytes(8 * from.count()),
-        );
-        let (x, weight) = (self.activations(side, side)?, self.weight(side, side)?);
-        let seconds = self.time(|tape| tape.linear(&x, &weight, None).map(drop))?;
-        self.table.add(
-            "ceiling: product",
-            &format!("{side} x {side} x {side}"),
-            seconds,
-            Flops(2 * side.pow(3)),
-        );
+        let from = self.leaf(DType::F32, 16 * side, 1024)?.value;
+        let to = self.leaf(DType::F32, 16 * side, 1024)?.value;
+        let bytes = 8 * from.count();
+        let copying = self.time(|_| to.copy_from(&from))?;
+        self.table.add("ceiling: copy", &format!("{} MiB", from.count() >> 18), copying, Bytes(bytes))?;
+
+        let flop = self.product_ceiling("ceiling: product", self.device.activation_type(), side)?;
+        // The CPU's default device may round a dense layer's operands.
+        let f32_flop =
+            match self.device.is_gpu() {
+                true => self.product_ceiling("ceiling: f32 product", DType::F32, side / 2)?,
+                false => Bench { device: &Device::cpu(), table: self.table, feed: Feed::new() }
+                    .product_ceiling("ceiling: f32 product", DType::F32, side)?,
+            };
+
+        let mut launch = 0.0;
+        if self.device.is_gpu() {
+            launch = self.time(|_| to.slice(0..1).copy_from(&from.slice(0..1)))?;
+            self.table.add("ceiling: launch", "one block, in a graph", launch, Latency)?;
+        }
+        self.table.ceilings = Some(Ceilings { byte: copying / bytes as f64, flop, f32_flop, launch });
         Ok(())
+    }
+
+    /// The seconds an operation takes in one large product.
+    fn product_ceiling(&mut self, name: &str, dtype: DType, side: usize) -> Result<f64> {
+        let x = self.leaf(dtype, side, side)?;
+        let weight = self.weight(side, side)?;
+        let flops = 2 * side.pow(3);
+        let seconds = self.time(|tape| tape.linear(&x, &weight, None).map(drop))?;
+        self.table.add(name, &format!("{side} x {side} x {side}"), seconds, Flops(flops))?;
+        Ok(seconds / flops as f64)
     }
 
     fn layers(&mut self, tokens: usize) -> Result<()> {
@@ -135,8 +149,10 @@ impl Bench<'_> {
         let (bytes, flops) = (tokens * WIDTH * 2, 4 * tokens * length * WIDTH);
         let work = if self.device.is_gpu() && length <= 128 {
             [Bytes(4 * bytes), Bytes(12 * bytes)]
-        } else {
+        } else if self.device.is_gpu() {
             [Flops(flops), Flops(3 * flops)]
+        } else {
+            [F32Flops(flops), F32Flops(3 * flops)]
         };
         self.op("attention", &format!("{sequences} x {length} tokens"), work, &[&qkv], |tape| {
             tape.attention(&qkv, &spans, Heads::full(12, 0.125), 0.1)
@@ -152,7 +168,7 @@ impl Bench<'_> {
         self.op(
             "cosine",
             &format!("{rows} x {bank} x {WIDTH}"),
-            [Flops(flops), Flops(3 * flops)],
+            [F32Flops(flops), F32Flops(3 * flops)],
             &[&a, &b],
             |tape| tape.cosine(&a, &b),
         )?;
@@ -211,8 +227,7 @@ impl Bench<'_> {
                 .and(tape.cluster_weights(&cosines, &clusters, 0.25))
                 .map(drop)
         })?;
-        self.table.add("cluster, means and weights", &format!("{relations} relations"), seconds, Latency);
-        Ok(())
+        self.table.add("cluster, means and weights", &format!("{relations} relations"), seconds, Latency)
     }
 
     /// No backward pass has run, so each step also zeroes the gradient: 32 bytes a weight, and 2 for a bf16 copy.
@@ -228,7 +243,7 @@ impl Bench<'_> {
                 &format!("{millions} million weights"),
                 seconds,
                 Bytes(count * if self.device.is_gpu() { 34 } else { 32 }),
-            );
+            )?;
         }
         Ok(())
     }

@@ -55,7 +55,7 @@ fn main() -> Result<()> {
         return Ok(());
     }
     let device = Device::open(arguments.device)?;
-    let mut table = Table::new(device.to_string(), arguments.filters);
+    let mut table = Table::new(device.to_string(), arguments.filters, arguments.json);
     kernels::run(&device, &mut table)?;
     let wanted =
         [&model::ROWS[..], &episodic::ROWS].map(|rows| rows.iter().any(|name| table.wants("model", name)));
@@ -74,9 +74,6 @@ fn main() -> Result<()> {
         if wanted[1] && !workload.checkpoint.is_decoder() {
             episodic::run(&device, &workload, arguments.profile, &mut table)?;
         }
-    }
-    if let Some(path) = arguments.json {
-        std::fs::write(path, serde_json::to_string_pretty(&table)?)?;
     }
     Ok(())
 }

@@ -47,7 +47,7 @@ pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Tabl
     for (name, count) in [("encode", bulk), ("encode one", 1)] {
         if table.wants("model", name) {
             let seconds = median_seconds(device, || encoder.encode(&sentences[..count])?.to_f32().map(drop))?;
-            table.add(name, &format!("{count} sentences"), seconds, Work::Sentences(count));
+            table.add(name, &format!("{count} sentences"), seconds, Work::Sentences(count))?;
         }
     }
     for seen in [10, 80].map(|seen| descriptions.len().min(seen)) {
@@ -75,7 +75,7 @@ pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Tabl
                 &format!("{seen} relations seen"),
                 step_seconds(device, &adam, &loss, profile, 10, draw)?,
                 Work::Latency,
-            );
+            )?;
         }
     }
     if device.is_gpu() && table.wants("model", "seed") {
@@ -112,7 +112,7 @@ fn time_seeds(
     for (seed, size) in [100, 200].into_iter().zip(sizes).take(if is_decoder { 1 } else { 2 }) {
         let started = Instant::now();
         experiment.run(seed, |_| {})?;
-        table.add("seed", size, started.elapsed().as_secs_f64(), Work::Latency);
+        table.add("seed", size, started.elapsed().as_secs_f64(), Work::Latency)?;
     }
     Ok(())
 }
