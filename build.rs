@@ -63,9 +63,13 @@ impl Nvcc {
         };
 
         let mut command = Command::new(program);
-        command.args(["--fatbin", "-std=c++17", "-O3", "-lineinfo", "--threads=0", "-Ikernels"]);
+        command.args(["--fatbin", "-std=c++17", "-O3", "--threads=0", "-Ikernels"]);
         command.args(targets.iter().map(|sm| format!("-gencode=arch=compute_{sm},code=sm_{sm}")));
         command.arg(format!("-gencode=arch=compute_{ptx},code=compute_{ptx}"));
+        // Profilers want line numbers, but they crash this one release's code generator for sm_90.
+        if release != "12.0" {
+            command.arg("-lineinfo");
+        }
         if strict {
             command.arg("-Werror=all-warnings");
             command.arg("-Xptxas=--warn-on-spills,--warn-on-local-memory-usage,--warning-as-error");
