@@ -32,10 +32,9 @@ impl Graph {
         let _alone = exclude_captures();
         let (mut graph, mut executable) = (null_mut(), null_mut());
         // SAFETY: the stream lives as long as `gpu`.
-        check(
-            unsafe { (driver().cuStreamBeginCapture_v2)(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) },
-            doing,
-        )?;
+        let begun =
+            unsafe { (driver().cuStreamBeginCapture_v2)(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) };
+        check(begun, doing)?;
         let queued = work();
         // SAFETY: the capture ends whether or not `work` failed. The graph is instantiated only if it
         // is whole, and the executable does not refer to it.
