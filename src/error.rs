@@ -75,12 +75,6 @@ impl Error {
         Self::require("at least 0 and below 1", |x| (0.0..1.0).contains(&(x as f32)), &[(key, value)])
     }
 
-    /// HTTP clients keep the reason, such as a refused connection, at the end of a chain of causes.
-    pub(crate) fn download(what: &str, error: &(dyn std::error::Error + 'static)) -> Self {
-        let cause = std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error);
-        Self::Download(format!("could not fetch {what}: {cause}"))
-    }
-
     pub(crate) fn line(path: &Path, line: usize, message: impl ToString) -> Self {
         Self::Line { path: path.to_owned(), line, message: message.to_string() }
     }

@@ -3,10 +3,11 @@
 use std::fs;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use sha2::{Digest, Sha256};
 
-use super::write_atomically;
+use super::{http_client, write_atomically};
 use crate::{Error, Result};
 
 /// Name, bytes and SHA-256.
@@ -89,7 +90,8 @@ impl Dataset {
                 Err(_) => starting(file),
             }
             let url = format!("{}/{}", server.trim_end_matches('/'), file.source);
-            let content = get(&url, file.bytes).map_err(|error| Error::download(&url, &*error))?;
+            let content = get(&url, file.bytes)
+                .map_err(|error| Error::Download(format!("could not fetch {url}: {error}")))?;
             if !file.matches(&content) {
                 return Err(Error::Download(format!(
                     "{url} does not have the checksum {}; it was not saved",
@@ -110,8 +112,11 @@ impl RemoteFile {
 
 /// Reads one byte more than expected at most, which is enough to fail the checksum.
 fn get(url: &str, bytes: u64) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
-    let response = reqwest::blocking::get(url).and_then(|response| response.error_for_status());
+    let response = http_client(Duration::from_secs(30)).get(url).call()?;
+    if !response.status().is_success() {
+        return Err(format!("the server answered {}", response.status()).into());
+    }
     let mut content = Vec::new();
-    response.map_err(reqwest::Error::without_url)?.take(bytes + 1).read_to_end(&mut content)?;
+    response.into_body().into_reader().take(bytes + 1).read_to_end(&mut content)?;
     Ok(content)
 }

@@ -53,7 +53,9 @@ pub fn replace_file(path: &Path, write: impl FnOnce(&Path) -> Result<()>) -> Res
         .in_file(folder)?;
     let partial = partial.into_temp_path();
     write(&partial)?;
-    File::options().append(true).open(&partial).and_then(|file| file.sync_all()).in_file(path)?;
+    if !partial.is_symlink() {
+        File::options().append(true).open(&partial).and_then(|file| file.sync_all()).in_file(path)?;
+    }
     partial.persist(path).in_file(path)?;
     sync_folder(folder)
 }

@@ -5,6 +5,7 @@ mod download;
 mod episodes;
 mod files;
 mod formats;
+mod http;
 mod mention;
 mod relation;
 mod table;
@@ -18,6 +19,7 @@ pub(crate) use files::{
     write_json,
 };
 pub use formats::{Input, MAX_ENTITIES, Place, Record};
+pub(crate) use http::http_client;
 pub use mention::Mention;
 pub use relation::{Glossary, Relation};
 pub use text::{Lines, MAX_LINE_BYTES};

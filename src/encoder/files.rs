@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use super::hub::{Hub, Progress};
+use super::hub::{Hub, Locate, Progress};
 use crate::error::InFile;
 use crate::{Error, Result};
 
 pub struct Files<'a> {
     /// The Hub id, or the folder's absolute path.
     pub name: String,
-    locate: &'a dyn Fn(&str) -> Result<Option<PathBuf>>,
+    locate: Locate<'a>,
 }
 
 impl Files<'_> {
@@ -18,9 +18,8 @@ impl Files<'_> {
         if Path::new(source).is_dir() {
             return Self::in_folder(source.as_ref(), "", gather);
         }
-        let hub = Hub::new(source, progress.clone())?;
-        gather(&Files { name: source.into(), locate: &|file| hub.cached(file) })
-            .or_else(|_| gather(&Files { name: source.into(), locate: &|file| hub.download(file) }))
+        Hub::new(source, progress.clone())?
+            .with_files(|locate| gather(&Files { name: source.into(), locate }))
     }
 
     /// Gives it those of a folder whose names have this prefix.

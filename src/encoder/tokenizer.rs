@@ -2,7 +2,9 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::{fs, panic};
 
+use serde::de::IgnoredAny;
 use serde_json::Value;
 use tokenizers::models::wordpiece::WordPiece;
 use tokenizers::normalizers::BertNormalizer;
@@ -31,7 +33,7 @@ pub struct Tokenizer {
 impl Tokenizer {
     pub(super) fn load(checkpoint: &Checkpoint) -> Result<Self> {
         let (path, mut inner) = match &checkpoint.tokenizer {
-            TokenizerFiles::Json(path) => (path, tokenizers::Tokenizer::from_file(path).in_file(path)?),
+            TokenizerFiles::Json(path) => (path, from_json(path)?),
             TokenizerFiles::Vocabulary { words, settings } => {
                 (words, word_piece(words, settings.as_deref())?)
             }
@@ -133,6 +135,18 @@ impl Tokenizer {
 
 fn cannot_tokenize(error: tokenizers::Error) -> Error {
     Error::Input(format!("cannot tokenise: {error}"))
+}
+
+/// The tokenizers crate panics on some damaged files. The commonest, a truncated one, is caught before it gets there.
+fn from_json(path: &Path) -> Result<tokenizers::Tokenizer> {
+    let damaged =
+        |reason: String| Error::file(path, format!("it is truncated or damaged ({reason}); fetch it again"));
+    let bytes = fs::read(path).in_file(path)?;
+    serde_json::from_slice::<IgnoredAny>(&bytes).map_err(|error| damaged(error.to_string()))?;
+    let parsed = panic::catch_unwind(|| tokenizers::Tokenizer::from_bytes(&bytes));
+    parsed
+        .unwrap_or_else(|_| Err("a part of it is malformed".into()))
+        .map_err(|error| damaged(error.to_string()))
 }
 
 /// What transformers' `BertTokenizer` makes of a bare vocabulary.

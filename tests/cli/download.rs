@@ -62,8 +62,5 @@ fn files_are_verified_fetched_once_and_never_overwritten() {
 #[test]
 fn a_missing_file_is_named() {
     let arguments = format!("data fewrel --out fetched --server {}", serve(HashMap::new()));
-    fails(
-        &mut Sandbox::new().command(&arguments),
-        "/data/CFRLFewRel/rel_index.npy: HTTP status client error (404",
-    );
+    fails(&mut Sandbox::new().command(&arguments), "/data/CFRLFewRel/rel_index.npy: the server answered 404");
 }
