@@ -1,4 +1,6 @@
 //! The `relata` command.
+// These macros panic on a stream that is closed or full.
+#![deny(clippy::print_stderr, clippy::print_stdout)]
 
 mod cli;
 
@@ -19,7 +21,7 @@ fn main() -> ExitCode {
             ExitCode::SUCCESS
         }
         Err(error) => {
-            eprintln!("error: {error:#}");
+            cli::say(format_args!("error: {error:#}"));
             ExitCode::FAILURE
         }
     }

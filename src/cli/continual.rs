@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use clap::Args;
-use indicatif::{MultiProgress, ProgressBar};
-use relata::data::{Benchmark, Split};
+use relata::data::{Benchmark, Place, Split};
 use relata::engine::{Device, DeviceChoice};
 use relata::protocol::{
     Combination, ContinualConfig, Event, Experiment, Observer, Overrides, Results, Run, RunFolder,
 };
 use relata::report::{Comparison, accuracy_table, profile_table};
 
-use super::model::{ModelArguments, find_checkpoint};
-use super::{describe, progress_bar};
+use super::describe;
+use super::model::{ModelArguments, find_checkpoint, note_unreadable};
+use super::stderr::{Progress, Unit, say};
 
 const REPORT: &str = "report.html";
 
@@ -80,11 +80,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     }
     let (own, shards) = arguments.shard.unwrap_or((1, 1));
     if own > jobs.len() {
-        eprintln!(
+        say(format_args!(
             "this shard has nothing to do: shards share combinations, not seeds, and there are {}",
             jobs.len()
-        );
+        ));
     }
+    Comparison::require_replaceable(&arguments.out.join(REPORT))?;
     let (mut files, mut failed) = (Vec::new(), Vec::new());
     for (index, (Combination { name, overrides }, place)) in
         jobs.iter().enumerate().skip(own - 1).step_by(shards)
@@ -93,12 +94,12 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         if name.is_empty() {
             return Ok(io::stdout().write_all(accuracy_table(&run(&arguments.out)?).as_bytes())?);
         }
-        eprintln!("{} of {}: {name}", index + 1, jobs.len());
+        say(format_args!("{} of {}: {name}", index + 1, jobs.len()));
         // One rate that diverges should not cost the rest of the night.
         match run(&arguments.out.join(name)) {
             Ok(_) => files.push(arguments.out.join(name).join(Results::FILE)),
             Err(error) => {
-                eprintln!("{name} failed: {error}");
+                say(format_args!("{name} failed: {error}"));
                 failed.push(&name[..]);
             }
         }
@@ -120,39 +121,49 @@ fn run_one(
     overrides: &Overrides,
     out: &Path,
 ) -> Result<Results> {
+    Comparison::require_replaceable(&out.join(REPORT))?;
     let checkpoint = find_checkpoint(overrides)?;
+    let sentences = benchmark.train.items.iter().map(|example| (Place::Line(example.line), &example.mention));
+    note_unreadable(&checkpoint.tokenizer()?, &benchmark.train.path, sentences);
     let config = ContinualConfig::resolve(benchmark, &checkpoint, overrides)?;
     for key in config.idle_keys().iter().filter(|key| overrides.has(key)) {
-        eprintln!("warning: {key} has no effect with this method and these losses");
+        say(format_args!("warning: {key} has no effect with this method and these losses"));
     }
     let mut folder = RunFolder::open(out, &config, benchmark.digest())?;
     for seed in config.seeds.iter().filter(|seed| folder.results().config.seeds.contains(seed)) {
-        eprintln!("seed {seed}: already finished");
+        say(format_args!("seed {seed}: already finished"));
     }
-    let bars = MultiProgress::new();
     Experiment { benchmark, config: &config, checkpoint: &checkpoint }.run(
         &arguments.device,
         &mut folder,
         |choice, device| {
-            bars.suspend(|| eprintln!("{}", describe(choice, device)));
-            let bar = bars.add(progress_bar("{prefix} {wide_bar} {pos}/{len} steps, {elapsed} {msg}"));
-            Progress { bar, device: device.clone(), profile: arguments.profile, tasks: config.tasks, seed: 0 }
+            say(describe(choice, device));
+            Worker {
+                progress: Progress::new("", Unit::Named("steps")),
+                device: device.clone(),
+                profile: arguments.profile,
+                tasks: config.tasks,
+                seed: 0,
+                steps: 0,
+            }
         },
     )?;
     Comparison::read(&[out.join(Results::FILE)])?.write(&out.join(REPORT))?;
     Ok(folder.results().clone())
 }
 
-/// One worker's bar, and the lines that stay above it.
-struct Progress {
-    bar: ProgressBar,
+/// Tells of one worker's seeds.
+struct Worker {
+    progress: Progress,
     device: Device,
     profile: bool,
     tasks: usize,
     seed: u64,
+    /// Those of the task at hand.
+    steps: usize,
 }
 
-impl Observer for Progress {
+impl Observer for Worker {
     fn started(&mut self, seed: u64) {
         self.seed = seed;
         if self.profile {
@@ -161,25 +172,30 @@ impl Observer for Progress {
     }
 
     fn event(&mut self, event: Event) {
-        let Self { bar, seed, tasks, .. } = &*self;
+        let (seed, tasks) = (self.seed, self.tasks);
         match event {
             Event::Learning { task, steps } => {
-                bar.reset();
-                bar.set_length(steps as u64);
-                bar.set_prefix(format!("seed {seed}, task {task}/{tasks}"));
-                bar.set_message("");
+                self.steps = steps;
+                self.progress.set_task(format!("training seed {seed} on task {task}/{tasks}"));
             }
-            Event::Step(done) => bar.set_position(done as u64),
-            Event::Evaluating => bar.set_message("(evaluating)"),
+            Event::Step(done) => self.progress.count(done, self.steps),
+            Event::Evaluating => {
+                self.progress.set_task(format!("evaluating seed {seed}"));
+                self.progress.show(self.steps as u64, None);
+            }
             Event::Evaluated { task, accuracy } => {
-                bar.suspend(|| eprintln!("seed {seed}, task {task}/{tasks}: {accuracy:.2}%"))
+                say(format_args!("seed {seed}, task {task}/{tasks}: {accuracy:.2}%"))
             }
             _ => {}
         }
     }
 
     fn finished(&mut self, Run { seed, steps, train_seconds, eval_seconds, .. }: &Run) {
-        let profile = self.device.take_profile().map_or(String::new(), |profile| profile_table(&profile));
-        self.bar.suspend(|| eprint!("seed {seed}: {steps} steps in {train_seconds:.1} s, evaluated in {eval_seconds:.1} s\n{profile}"));
+        say(format_args!(
+            "seed {seed}: {steps} steps in {train_seconds:.1} s, evaluated in {eval_seconds:.1} s"
+        ));
+        if let Some(profile) = self.device.take_profile() {
+            profile_table(&profile).lines().for_each(say);
+        }
     }
 }

@@ -7,6 +7,8 @@ use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use relata::data::Dataset;
 
+use super::say;
+
 #[derive(Args)]
 pub struct Arguments {
     /// The data set
@@ -36,7 +38,7 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         .or_else(|| Some(dirs::cache_dir()?.join("relata")))
         .context("there is no cache folder; give --out")?;
     dataset.fetch(&arguments.server, &folder, |file| {
-        eprintln!("fetching {} ({} KiB)", file.target.display(), file.bytes.div_ceil(1024))
+        say(format_args!("fetching {} ({} KiB)", file.target.display(), file.bytes.div_ceil(1024)))
     })?;
     Ok(writeln!(io::stdout(), "{}", folder.display())?)
 }

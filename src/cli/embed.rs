@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, ensure};
 use clap::Args;
 use rayon::prelude::*;
-use relata::encoder::{Encoder, EncoderConfig};
+use relata::encoder::{Encoder, EncoderConfig, Tokenizer};
 use serde::Serialize;
 
 use super::model::{ModelArguments, find_checkpoint};
+use super::stderr::{Progress, Unit, say};
 use super::{DeviceArgument, open_input};
 
 #[derive(Args)]
@@ -44,15 +45,27 @@ pub fn run(arguments: &Arguments) -> Result<()> {
     let encoder = Encoder::load_as(&checkpoint, &overrides.apply(checkpoint.config())?, &device)?;
     // Several batches' worth at a time, however long the input.
     let chunk_lines = encoder.batch_tokens() / 4;
+    let progress = Progress::new("encoding", Unit::Named("lines"));
+    let mut done = 0;
+    let mut has_warned = false;
     loop {
         let mut chunk = Vec::new();
         let read = lines.by_ref().take(chunk_lines).try_for_each(|line| line.map(|line| chunk.push(line)));
+        let tokenizer = encoder.tokenizer();
+        if let Some((number, _)) =
+            chunk.par_iter().find_first(|(_, text)| !has_warned && tokenizer.is_unreadable(text))
+        {
+            say(format_args!("note: {}:{number}: {}", name.display(), Tokenizer::UNREADABLE));
+            has_warned = true;
+        }
         // The lines before a bad one are still answered.
         write_vectors(&encoder, &chunk, name)?;
         read?;
         if chunk.len() < chunk_lines {
             return Ok(());
         }
+        done += chunk.len();
+        progress.count_printed(done);
     }
 }
 
@@ -75,7 +88,7 @@ fn write_vectors(encoder: &Encoder, lines: &[(usize, String)], name: &Path) -> R
         })
         .collect::<Result<_, _>>()?;
     for ((number, _), _) in lines.iter().zip(&sequences).filter(|(_, sequence)| sequence.was_cut()) {
-        eprintln!("{}:{number}: only the first {max_tokens} tokens fit the model", name.display());
+        say(format_args!("{}:{number}: only the first {max_tokens} tokens fit the model", name.display()));
     }
     let mut out = BufWriter::with_capacity(1 << 20, io::stdout().lock());
     outputs.iter().try_for_each(|output| writeln!(out, "{output}"))?;

@@ -6,13 +6,15 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use clap::{Args, Subcommand};
 use relata::data::{Corpus, Glossary, Relation};
+use relata::encoder::Tokenizer;
 use relata::protocol::episodic::{
     EpisodicConfig, EpisodicEvent, EpisodicTraining, Pool, Setting, TrainedFolder, Validation,
 };
 use relata::report::{episodic_table, profile_table};
 
-use super::model::{ModelArguments, download_bar, find_checkpoint};
-use super::{DeviceArgument, follow, progress_bar};
+use super::DeviceArgument;
+use super::model::{ModelArguments, find_checkpoint, note_unreadable};
+use super::stderr::{Progress, Unit, say};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -123,9 +125,9 @@ fn note_undescribed(Corpus { path, relations, .. }: &Corpus) {
     let bare: Vec<_> = relations.iter().filter(|relation| relation.description.is_empty()).collect();
     if let Some(first) = bare.first() {
         let (path, name, count, all) = (path.display(), &first.name, bare.len(), relations.len());
-        eprintln!(
+        say(format_args!(
             "{path}: {count} of {all} relations have only a name, such as {name:?}; --relations can describe them"
-        );
+        ));
     }
 }
 
@@ -135,8 +137,16 @@ fn read_pool(path: &Path, relations: &[Relation]) -> Result<Pool> {
 }
 
 fn encoding() -> impl Fn(usize, usize) {
-    let show = follow(&progress_bar("encoding {wide_bar} {pos}/{len}, {elapsed}"));
-    move |done, all| show(done as u64, all as u64)
+    let progress = Progress::new("encoding", Unit::Named("texts"));
+    move |done, all| progress.count(done, all)
+}
+
+fn note_unreadable_in(corpus: &Corpus, tokenizer: &Tokenizer) {
+    note_unreadable(
+        tokenizer,
+        &corpus.path,
+        corpus.sentences.iter().map(|(place, mention)| (*place, mention)),
+    );
 }
 
 impl Train {
@@ -154,34 +164,36 @@ impl Train {
         if let Some(Relation { id, .. }) =
             validation.corpus.relations.iter().find(|relation| trained.get(&relation.id).is_some())
         {
-            eprintln!(
+            say(format_args!(
                 "{}: {id:?} is also a relation of training, so validation will flatter the model",
                 self.val.display()
-            );
+            ));
         }
         let (device, checkpoint) = (self.common.device.open()?, &find_checkpoint(&overrides)?);
         let config = &EpisodicConfig::resolve(checkpoint, &overrides)?;
         if self.profile {
             device.start_profile();
         }
-        let bar = progress_bar("training {wide_bar} {pos}/{len} steps, {eta} left");
-        bar.set_length(config.steps as u64);
+        note_unreadable_in(&train.corpus, &checkpoint.tokenizer()?);
+        let progress = Progress::new("training", Unit::Named("steps"));
         let summary = EpisodicTraining { config, checkpoint, train, validation, relations }.run(
             &self.out,
             &device,
             |event| match event {
                 EpisodicEvent::Resumed(step) => {
-                    bar.suspend(|| eprintln!("{step} of {} steps were already done", config.steps))
+                    say(format_args!("{step} of {} steps were already done", config.steps))
                 }
-                EpisodicEvent::Step(step) => bar.set_position(step as u64),
+                EpisodicEvent::Step(step) => progress.count(step, config.steps),
                 EpisodicEvent::Validated(Validation { step, accuracy }) => {
-                    bar.suspend(|| eprintln!("step {step}: {accuracy:.2}%"))
+                    say(format_args!("step {step}: {accuracy:.2}%"))
                 }
                 _ => {}
             },
         );
-        bar.finish_and_clear();
-        device.take_profile().iter().for_each(|profile| eprint!("{}", profile_table(profile)));
+        drop(progress);
+        if let Some(profile) = device.take_profile() {
+            profile_table(&profile).lines().for_each(say);
+        }
         let (Validation { step, accuracy }, Setting { way, shot }) =
             (Validation::best(&summary?.validations).expect("the last step validates"), config.setting);
         Ok(format!(
@@ -202,7 +214,8 @@ impl Eval {
             .collect();
         settings.iter().try_for_each(|&setting| pool.check(setting, self.episodes))?;
         let device = self.common.device.open()?;
-        let model = folder.load(&device, follow(&download_bar()))?;
+        let model = folder.load(&device, Progress::of_download().follower())?;
+        note_unreadable_in(&pool.corpus, model.encoder().tokenizer());
         let texts = model.tokenize(&pool.corpus)?;
         let measured = pool.measure(&model, &texts, &settings, self.episodes, self.seed, encoding())?;
         if !self.json {
@@ -220,13 +233,14 @@ impl Submit {
         let (corpus, sets) = Corpus::read_leaderboard(&self.episodes, &glossary)?;
         note_undescribed(&corpus);
         if sets.iter().any(|set| set.relations.contains(&None)) {
-            eprintln!(
+            say(format_args!(
                 "{}: episodes with no `relation` list are answered from their examples alone",
                 self.episodes.display()
-            );
+            ));
         }
         let device = self.common.device.open()?;
-        let model = folder.load(&device, follow(&download_bar()))?;
+        let model = folder.load(&device, Progress::of_download().follower())?;
+        note_unreadable_in(&corpus, model.encoder().tokenizer());
         let texts = model.tokenize(&corpus)?;
         Ok(serde_json::to_string(&model.classify(&texts, &sets, encoding())?.concat())? + "\n")
     }

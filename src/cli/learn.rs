@@ -1,24 +1,24 @@
-//! `relata learn`, `relations` and `forget`
+//! `relata learn`
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use anyhow::Result;
 use clap::Args;
-use indicatif::ProgressBar;
 use relata::data::Relation;
-use relata::report::{learned_table, relations_table};
-use relata::store::{Examples, Overview, StoreConfig, Training, Watcher, Writer};
+use relata::report::learned_table;
+use relata::store::{Examples, StoreConfig, Training, Watcher, Writer};
 
-use super::model::{ModelArguments, download_bar};
-use super::{DeviceArgument, follow, open_input, progress_bar};
+use super::model::ModelArguments;
+use super::stderr::{Progress, Unit, say};
+use super::{DeviceArgument, open_input};
 
 #[derive(Args)]
 pub struct Learn {
     /// A store, or a new folder for one
     store: PathBuf,
     /// Labelled examples, in any format; - for standard input
-    #[arg(required_unless_present = "relations")]
+    #[arg(required_unless_present_any = ["relations", "set", "config", "seed"])]
     examples: Vec<PathBuf>,
     /// Descriptions of the relations [default: pid2name.json beside the examples, or their names]
     #[arg(long, value_name = "FILE")]
@@ -26,49 +26,61 @@ pub struct Learn {
     /// How a new store learns [default: relata]
     #[arg(long, value_parser = ["relata", "sirus"])]
     method: Option<String>,
-    /// Add the examples at once, and leave the encoder as it is
-    #[arg(long)]
-    no_train: bool,
     /// Decides the first weights, the batches and dropout [default: 100]
     #[arg(long)]
     seed: Option<u32>,
     #[command(flatten)]
     model: ModelArguments,
     #[command(flatten)]
-    device: DeviceArgument,
+    training: TrainingArguments,
 }
 
 #[derive(Args)]
-pub struct Relations {
-    /// A store
-    store: PathBuf,
-    /// Print JSON
+pub struct TrainingArguments {
+    /// Make the change at once, and leave the encoder as it is
     #[arg(long)]
-    json: bool,
+    no_train: bool,
+    #[command(flatten)]
+    pub device: DeviceArgument,
 }
 
-#[derive(Args)]
-pub struct Forget {
-    /// A store
-    store: PathBuf,
-    /// The relations to remove, with their examples
-    #[arg(required = true)]
-    relations: Vec<String>,
+impl TrainingArguments {
+    pub fn choice(&self) -> Training {
+        if self.no_train { Training::No } else { Training::Yes }
+    }
 }
 
-struct Bars {
-    download: ProgressBar,
-    steps: ProgressBar,
+pub struct StoreProgress {
+    training: Progress,
+    encoding: Progress,
 }
 
-impl Watcher for Bars {
+impl StoreProgress {
+    pub fn new() -> Self {
+        Self {
+            training: Progress::new("training", Unit::Named("steps")),
+            encoding: Progress::new("encoding", Unit::Named("texts")),
+        }
+    }
+}
+
+impl Watcher for StoreProgress {
     fn download(&self) -> Box<dyn Fn(u64, u64) + Send + Sync> {
-        Box::new(follow(&self.download))
+        Box::new(Progress::of_download().follower())
     }
 
     fn step(&self, done: usize, all: usize) {
-        self.download.finish_and_clear();
-        follow(&self.steps)(done as u64, all as u64);
+        self.training.count(done, all);
+    }
+
+    fn encoded(&self, done: usize, all: usize) {
+        self.encoding.count(done, all);
+    }
+}
+
+pub fn say_notes(notes: &[String]) {
+    for note in notes {
+        say(format_args!("note: {note}"));
     }
 }
 
@@ -87,29 +99,11 @@ impl Learn {
         if let Some(path) = &self.relations {
             examples.describe_from(path)?;
         }
-        let (device, training) =
-            (self.device.open()?, if self.no_train { Training::No } else { Training::Yes });
-        let bars = Bars {
-            download: download_bar(),
-            steps: progress_bar("training {wide_bar} {pos}/{len} steps, {eta} left"),
-        };
-        let learned = Writer::create(&self.store)?.learn(examples, &overrides, training, &device, bars)?;
+        let device = self.training.device.open()?;
+        let mut writer = Writer::create(&self.store)?;
+        let learned =
+            writer.learn(examples, &overrides, self.training.choice(), &device, StoreProgress::new())?;
+        say_notes(&learned.notes);
         Ok(io::stdout().write_all(learned_table(&learned).as_bytes())?)
-    }
-}
-
-impl Relations {
-    pub fn run(&self) -> Result<()> {
-        let overview = Overview::open(&self.store)?;
-        let text =
-            if self.json { serde_json::to_string(&overview)? + "\n" } else { relations_table(&overview) };
-        Ok(io::stdout().write_all(text.as_bytes())?)
-    }
-}
-
-impl Forget {
-    pub fn run(&self) -> Result<()> {
-        Ok(io::stdout()
-            .write_all(relations_table(&Writer::open(&self.store)?.forget(&self.relations)?).as_bytes())?)
     }
 }

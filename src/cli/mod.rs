@@ -3,21 +3,23 @@
 mod continual;
 mod data;
 mod doctor;
+mod edit;
 mod embed;
 mod episodic;
 mod learn;
 mod model;
 mod predict;
 mod report;
+mod stderr;
 
 use std::io::{self, Write};
 use std::path::Path;
 
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser};
-use indicatif::{ProgressBar, ProgressStyle};
 use relata::data::Input;
 use relata::engine::{Device, DeviceChoice, Driver};
+pub use stderr::say;
 
 /// Few-shot continual relation extraction on hand-written CUDA kernels.
 #[derive(Parser)]
@@ -30,9 +32,13 @@ pub enum Command {
     /// Score a store on labelled examples
     Evaluate(predict::Evaluate),
     /// List what a store knows, and which of its relations look alike
-    Relations(learn::Relations),
+    Relations(edit::Relations),
     /// Remove relations from a store, with their examples
-    Forget(learn::Forget),
+    Forget(edit::Forget),
+    /// Give a relation of a store another label, or merge it into another
+    Rename(edit::Rename),
+    /// Take back the last change to a store
+    Undo(edit::Undo),
     /// Learn a benchmark's tasks one after another, and measure accuracy after each
     Continual(continual::Arguments),
     /// Merge and compare the results of `continual`, on one HTML page
@@ -61,6 +67,8 @@ impl Command {
             Self::Evaluate(arguments) => arguments.run(),
             Self::Relations(arguments) => arguments.run(),
             Self::Forget(arguments) => arguments.run(),
+            Self::Rename(arguments) => arguments.run(),
+            Self::Undo(arguments) => arguments.run(),
             Self::Continual(arguments) => continual::run(&arguments),
             Self::Report(arguments) => report::run(&arguments),
             Self::Episodic(command) => command.run(),
@@ -78,7 +86,7 @@ impl Command {
 }
 
 #[derive(Args)]
-struct DeviceArgument {
+pub struct DeviceArgument {
     /// Where to compute: auto, cpu, cpu:f32, cuda or cuda:N
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
@@ -86,7 +94,7 @@ struct DeviceArgument {
 
 impl DeviceArgument {
     fn open(&self) -> Result<Device> {
-        Ok(Device::open(self.device).inspect(|device| eprintln!("{}", describe(self.device, device)))?)
+        Ok(Device::open(self.device).inspect(|device| say(describe(self.device, device)))?)
     }
 }
 
@@ -101,20 +109,6 @@ fn describe(choice: DeviceChoice, device: &Device) -> String {
         _ => "",
     };
     format!("device: {device}{reason}")
-}
-
-/// A bar on standard error, drawn only if that is a terminal, and cleared when it is dropped.
-fn progress_bar(template: &str) -> ProgressBar {
-    ProgressBar::no_length().with_style(ProgressStyle::with_template(template).expect("a valid template"))
-}
-
-/// A callback that sets the bar to so much done of so much.
-fn follow(bar: &ProgressBar) -> impl Fn(u64, u64) + Send + Sync + use<> {
-    let bar = bar.clone();
-    move |done, all| {
-        bar.set_length(all);
-        bar.set_position(done);
-    }
 }
 
 /// A file, or for `-` standard input.

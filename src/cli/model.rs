@@ -1,14 +1,14 @@
 //! The arguments that choose a model and its settings.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use clap::Args;
-use indicatif::ProgressBar;
-use relata::encoder::{Checkpoint, DEFAULT_MODEL};
+use relata::data::{Mention, Place};
+use relata::encoder::{Checkpoint, DEFAULT_MODEL, Tokenizer};
 use relata::protocol::Overrides;
 
-use super::{follow, progress_bar};
+use super::stderr::{Progress, say};
 
 #[derive(Args)]
 pub struct ModelArguments {
@@ -43,10 +43,19 @@ impl ModelArguments {
     }
 }
 
-pub fn find_checkpoint(overrides: &Overrides) -> Result<Checkpoint> {
-    Ok(overrides.checkpoint(follow(&download_bar()))?)
+/// Names the first sentence, of the first thousand, that the model cannot read.
+pub fn note_unreadable<'a>(
+    tokenizer: &Tokenizer,
+    path: &Path,
+    sentences: impl Iterator<Item = (Place, &'a Mention)>,
+) {
+    if let Some((place, _)) =
+        sentences.take(1000).find(|(_, mention)| tokenizer.is_unreadable(mention.text()))
+    {
+        say(format_args!("note: {}", place.error(path, Tokenizer::UNREADABLE)));
+    }
 }
 
-pub fn download_bar() -> ProgressBar {
-    progress_bar("downloading the model {wide_bar} {bytes}/{total_bytes}")
+pub fn find_checkpoint(overrides: &Overrides) -> Result<Checkpoint> {
+    Ok(overrides.checkpoint(Progress::of_download().follower())?)
 }

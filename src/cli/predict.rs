@@ -1,19 +1,19 @@
 //! `relata predict` and `evaluate`
 
-use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use relata::data::{Place, Relation};
-use relata::method::Answer;
-use relata::report::Tally;
+use relata::data::{Input, Place};
+use relata::encoder::Tokenizer;
+use relata::report::Marker;
 use relata::store::{Predicted, Predictor};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::stderr::{Progress, Unit, say};
 use super::{DeviceArgument, open_input};
 
 #[derive(Args)]
@@ -53,8 +53,34 @@ struct Common {
 }
 
 impl Common {
-    fn restrict(&self, answer: Answer) -> Answer {
-        if self.closed { answer.closed() } else { answer }
+    fn open(&self, store: &Path) -> Result<Predictor> {
+        Ok(Predictor::open(store, &self.device.open()?)?)
+    }
+
+    /// Gives `visit` each batch of answers, and how many there have been.
+    fn answer(
+        &self,
+        predictor: &Predictor,
+        input: Input,
+        mut visit: impl FnMut(Vec<Predicted>, usize) -> Result<()>,
+    ) -> Result<()> {
+        let path = input.path().to_owned();
+        let mut has_warned = false;
+        let mut done = 0;
+        predictor.stream(input, |mut batch| {
+            if let Some(first) = batch.iter().find(|predicted| predicted.is_unreadable && !has_warned) {
+                say(format_args!("note: {}", first.record.place.error(&path, Tokenizer::UNREADABLE)));
+                has_warned = true;
+            }
+            if self.closed {
+                batch = batch
+                    .into_iter()
+                    .map(|open| Predicted { answer: open.answer.closed(), ..open })
+                    .collect();
+            }
+            done += batch.len();
+            visit(batch, done)
+        })
     }
 }
 
@@ -68,6 +94,8 @@ struct Output<'a> {
     choice: Choice<'a>,
     #[serde(flatten)]
     place: Place,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    part: Option<usize>,
     offsets: Option<[[usize; 2]; 2]>,
     #[serde(skip_serializing_if = "Option::is_none")]
     top: Option<Vec<Choice<'a>>>,
@@ -81,12 +109,12 @@ struct Choice<'a> {
 
 impl Predict {
     pub fn run(&self) -> Result<()> {
-        let (input, predictor) =
-            (open_input(&self.input)?, Predictor::open(&self.store, &self.common.device.open()?)?);
-        predictor.stream(input, |batch| {
+        let input = open_input(&self.input)?;
+        let predictor = self.common.open(&self.store)?;
+        let progress = Progress::new("predicting", Unit::Named("pairs"));
+        self.common.answer(&predictor, input, |batch, done| {
             let mut lines = Vec::new();
-            for Predicted { record, mention, answer } in batch {
-                let answer = self.common.restrict(answer);
+            for Predicted { record, mention, answer, .. } in batch {
                 let choice = |relation: Option<usize>| Choice {
                     relation: relation.map(|relation| &predictor.relations()[relation].id[..]),
                     confidence: answer.confidence(relation),
@@ -102,6 +130,7 @@ impl Predict {
                         head,
                         tail,
                         place: record.place,
+                        part: record.part,
                         offsets: mention.character_spans(),
                         choice: choice(answer.relation()),
                         top,
@@ -109,6 +138,7 @@ impl Predict {
                 )?;
                 lines.push(b'\n');
             }
+            progress.count_printed(done);
             Ok(io::stdout().write_all(&lines)?)
         })
     }
@@ -116,29 +146,28 @@ impl Predict {
 
 impl Evaluate {
     pub fn run(&self) -> Result<()> {
-        let (input, predictor) =
-            (open_input(&self.examples)?, Predictor::open(&self.store, &self.common.device.open()?)?);
-        let numbers: HashMap<_, _> =
-            predictor.relations().iter().map(|relation| Relation::key(&relation.id)).zip(0..).collect();
-        let (path, mut tally, mut unknown) = (input.path().to_owned(), Tally::default(), BTreeSet::new());
-        predictor.stream(input, |batch| {
-            batch.into_iter().try_for_each(|Predicted { record, answer, .. }| {
-                let (label, _) = record.example().map_err(|message| record.place.error(&path, message))?;
-                let expected = numbers.get(&Relation::key(label)).copied();
-                if expected.is_none() && !Relation::is_none(label) {
-                    unknown.insert(label.to_owned());
-                }
-                tally.add(expected, self.common.restrict(answer).relation());
-                anyhow::Ok(())
-            })
+        let input = open_input(&self.examples)?;
+        let path = input.path().to_owned();
+        let predictor = self.common.open(&self.store)?;
+        let mut marker = Marker::new(predictor.relations());
+        let progress = Progress::new("evaluating", Unit::Named("pairs"));
+        self.common.answer(&predictor, input, |batch, done| {
+            for Predicted { record, mention, answer, .. } in batch {
+                let labels =
+                    record.labels_of(&mention).map_err(|message| record.place.error(&path, message))?;
+                marker.add(&labels, answer.relation());
+            }
+            progress.show(done as u64, None);
+            Ok(())
         })?;
-        let evaluation = tally.evaluate(predictor.relations());
+        drop(progress);
+        let evaluation = marker.evaluate();
         ensure!(evaluation.count > 0, "{}: there is no example in it", path.display());
-        if let Some(first) = unknown.first() {
-            eprintln!(
-                "labels that the store does not know, and whose right answer is none: {}, such as {first:?}",
-                unknown.len()
-            );
+        if let Some(first) = marker.unknown_labels().first() {
+            let count = marker.unknown_labels().len();
+            say(format_args!(
+                "labels that the store does not know, and whose right answer is none: {count}, such as {first:?}"
+            ));
         }
         let text = if self.json { serde_json::to_string(&evaluation)? + "\n" } else { evaluation.tables() };
         Ok(io::stdout().write_all(text.as_bytes())?)

@@ -183,7 +183,7 @@ fn read_tasks(index_path: &Path, labels_path: &Path) -> Result<Vec<Vec<usize>>> 
 }
 
 fn read_relations(path: &Path, count: usize) -> Result<Vec<Relation>> {
-    let mut rows = table::read(path, 3)?.1;
+    let mut rows = table::read(path, 3, usize::MAX)?.1;
     // Rows are matched to relations by position, so only a plain title or header can be skipped safely.
     let is_heading = |(_, fields): &&table::Row| {
         fields.get(2).is_none_or(|third| third.eq_ignore_ascii_case("description"))
@@ -229,7 +229,7 @@ fn read_examples(path: PathBuf, relations: usize) -> Result<Examples> {
         !fields[0].starts_with(|first: char| first.is_ascii_digit())
             && !fields.iter().any(|field| is_numbers(field))
     };
-    let items = table::read(&path, 7)?
+    let items = table::read(&path, 7, usize::MAX)?
         .1
         .into_iter()
         .skip_while(is_heading)

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
-use super::formats::{Document, Entry};
+use super::formats::{Entries, read_pair};
 use super::text::{decode, open};
 use super::{Glossary, Input, Mention, Place, Relation};
 use crate::{Error, Result};
@@ -48,14 +48,14 @@ impl Corpus {
         let (mut corpus, mut by_relation) =
             (Self { path: path.to_owned(), ..Self::default() }, Vec::<Vec<_>>::new());
         Input::open(path)?.for_each(|record| {
-            let (label, mention) = record.example().map_err(|message| record.place.error(path, message))?;
-            if !Relation::is_none(label) {
+            for (label, mention) in record.examples().map_err(|message| record.place.error(path, message))? {
+                let Some(label) = label.filter(|label| !Relation::is_none(label)) else { continue };
                 let relation = corpus.relation(label, record.description.as_deref(), glossary);
                 by_relation.resize(corpus.relations.len(), Vec::new());
                 let next = corpus.sentences.len();
-                by_relation[relation].extend(
-                    Some(corpus.sentence(record.place, mention)).filter(|&sentence| sentence == next),
-                );
+                if corpus.sentence(record.place, mention) == next {
+                    by_relation[relation].push(next);
+                }
             }
             Ok(())
         })?;
@@ -72,7 +72,8 @@ impl Corpus {
         }
         let (mut corpus, mut runs) =
             (Self { path: path.to_owned(), ..Self::default() }, Vec::<Episodes>::new());
-        Document::new(decode(open(path)?), path).for_each(|Entry { place, value, .. }| {
+        Entries::new(decode(open(path)?), path).for_each_listed(|entry| {
+            let (place, value) = (entry.place, entry.value);
             let Listed { meta_train, meta_test, relation } =
                 Listed::deserialize(value).map_err(|error| place.error(path, error))?;
             let (way, shot) = (meta_train.len(), meta_train.first().map_or(0, Vec::len));
@@ -92,11 +93,8 @@ impl Corpus {
                 relation.as_ref().map(|labels| corpus.relation(&labels[class], None, glossary))
             }));
             let mut sentence = |value| {
-                let mention = Entry { place, group: None, value }.record(path)?.mentions().next();
-                Ok::<_, Error>(corpus.sentence(
-                    place,
-                    mention.ok_or_else(|| place.error(path, "a sentence lacks its entities"))?,
-                ))
+                let mention = read_pair(&value).map_err(|message| place.error(path, message))?;
+                Ok::<_, Error>(corpus.sentence(place, mention))
             };
             run.queries.push(sentence(meta_test)?);
             meta_train

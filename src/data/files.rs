@@ -13,7 +13,8 @@ use crate::error::InFile;
 use crate::{Error, Result};
 
 const LOCK_FILE: &str = ".relata-lock";
-const PARTIAL_PREFIX: &str = ".relata-partial-";
+/// What is unfinished has this name, and the next writer removes it.
+pub const PARTIAL_PREFIX: &str = ".relata-partial-";
 
 pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
     serde_json::from_str(&io::read_to_string(decode(File::open(path).in_file(path)?)).in_file(path)?)
@@ -80,7 +81,8 @@ pub fn lock_folder(folder: &Path) -> Result<File> {
     }
     for entry in fs::read_dir(folder).in_file(folder)?.flatten() {
         if entry.file_name().to_string_lossy().starts_with(PARTIAL_PREFIX) {
-            fs::remove_file(entry.path()).in_file(&entry.path())?;
+            let path = entry.path();
+            if path.is_dir() { fs::remove_dir_all(&path) } else { fs::remove_file(&path) }.in_file(&path)?;
         }
     }
     Ok(lock)
@@ -88,18 +90,35 @@ pub fn lock_folder(folder: &Path) -> Result<File> {
 
 /// [`lock_folder`] for a folder that holds `own_file`, or nothing of anyone else's.
 pub fn claim_folder(folder: &Path, own_file: &str) -> Result<File> {
-    let is_foreign = match fs::read_dir(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => false,
-        entries => entries
-            .in_file(folder)?
-            .flatten()
-            .any(|entry| !entry.file_name().to_string_lossy().starts_with(".relata-")),
-    };
-    if is_foreign && !folder.join(own_file).is_file() {
+    if has_visible_files(folder)? && !folder.join(own_file).is_file() {
         return Err(Error::file(
             folder,
             format!("this folder has other files and no {own_file}, so it is left alone; choose a new one"),
         ));
     }
     lock_folder(folder)
+}
+
+/// Refuses a folder that has files, unless relata has [locked](lock_folder) it before.
+pub fn require_own_folder(folder: &Path) -> Result<()> {
+    if has_visible_files(folder)? && !folder.join(LOCK_FILE).is_file() {
+        return Err(Error::file(
+            folder,
+            "relata would write here, but these files are not its own; move them away",
+        ));
+    }
+    Ok(())
+}
+
+/// A folder that looks empty to its owner may hold what a file manager, git or the file system has put there.
+fn has_visible_files(folder: &Path) -> Result<bool> {
+    let is_visible =
+        |name: &str| !name.starts_with('.') && !["Thumbs.db", "desktop.ini", "lost+found"].contains(&name);
+    match fs::read_dir(folder) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
+        entries => Ok(entries
+            .in_file(folder)?
+            .flatten()
+            .any(|entry| is_visible(&entry.file_name().to_string_lossy()))),
+    }
 }

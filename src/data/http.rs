@@ -9,7 +9,7 @@ use ureq::tls::{RootCerts, TlsConfig};
 
 /// A client that trusts the system's certificates, and gives up on a server that is silent for `patience`.
 ///
-/// Every status comes back as a response. A token follows a redirect only to the same host.
+/// Every status comes back as a response. No token follows a redirect.
 pub fn http_client(patience: Duration) -> Agent {
     #[allow(
         deprecated,
@@ -24,7 +24,7 @@ pub fn http_client(patience: Duration) -> Agent {
         .user_agent(concat!("relata/", env!("CARGO_PKG_VERSION")))
         .accept_encoding("identity")
         .http_status_as_error(false)
-        .redirect_auth_headers(RedirectAuthHeaders::SameHost)
+        .redirect_auth_headers(RedirectAuthHeaders::Never)
         .timeout_resolve(Some(patience))
         .timeout_connect(Some(patience))
         .timeout_per_read(Some(patience))

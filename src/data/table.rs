@@ -1,12 +1,11 @@
 //! Tables, also as a spreadsheet saves them.
 
-use std::io::{Cursor, Read};
+use std::io::Cursor;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::text::open;
+use super::text::read_at_most;
 use super::{Lines, MAX_LINE_BYTES};
-use crate::error::InFile;
 use crate::{Error, Result};
 
 /// What may stand between fields.
@@ -17,10 +16,8 @@ pub type Row = (usize, Vec<String>);
 
 /// Reads a file whose rows should have at least `columns` fields, and tells its separator. Fields are trimmed; empty
 /// ones at a row's end are left out, and so are empty rows.
-pub fn read(path: &Path, columns: usize) -> Result<(char, Vec<Row>)> {
-    let mut bytes = Vec::new();
-    open(path)?.read_to_end(&mut bytes).in_file(path)?;
-    let bytes = Arc::<[u8]>::from(bytes);
+pub fn read(path: &Path, columns: usize, most_bytes: usize) -> Result<(char, Vec<Row>)> {
+    let bytes = Arc::<[u8]>::from(read_at_most(path, most_bytes)?);
     let lines = || Lines::new(Cursor::new(bytes.clone()), path);
     let all: Vec<_> = lines().map(|line| Ok(line?.1)).collect::<Result<_>>()?;
     // The first field is a label or a number, so the first separator on a line is the real one.
@@ -29,51 +26,67 @@ pub fn read(path: &Path, columns: usize) -> Result<(char, Vec<Row>)> {
             .filter(|line| line.find(SEPARATORS).is_some_and(|at| line[at..].starts_with(separator)))
             .count()
     };
-    let has_tabs = 2 * all.iter().filter(|line| line.contains('\t')).count() >= all.len();
+    let with_tabs = all.iter().filter(|line| line.contains('\t')).count();
+    let has_tabs = 2 * with_tabs >= all.len()
+        || all.first().is_some_and(|line| line.split('\t').filter(|field| !field.is_empty()).count() > 1);
     let separator = SEPARATORS.into_iter().max_by_key(votes).filter(|_| !has_tabs).unwrap_or('\t');
     // The published files have bare quotation marks in their sentences; a spreadsheet's never do.
-    let is_bare =
-        has_tabs && all.iter().any(|line| has_bare_quote(line) && line.split('\t').count() >= columns);
+    let is_bare_row =
+        |line: &String| line.split('\t').count() >= columns && has_bare_quote(without_open_cells(line));
+    let is_bare = has_tabs && all.iter().any(is_bare_row);
 
     let (mut lines, mut rows) = (lines(), Vec::new());
     while let Some((number, line)) = lines.next().transpose()? {
         let fields = if is_bare {
             line.split('\t').map(String::from).collect()
         } else {
-            row(&mut lines, (number, line), separator, columns)?
+            split(&whole_row(&mut lines, (number, line), separator, columns)?, separator)
         };
         let mut fields: Vec<_> = fields.iter().map(|field| field.trim().to_owned()).collect();
         fields.truncate(fields.iter().rposition(|field| !field.is_empty()).map_or(0, |last| last + 1));
-        if !fields.is_empty() {
+        if !is_filler(&fields) {
             rows.push((number, fields));
         }
     }
     Ok((separator, rows))
 }
 
-/// The fields of the row that begins with this line. Within quotation marks it goes on over further `lines`.
-pub fn row(
+/// Whether a row is empty, or is the rule under a Markdown table's header.
+pub fn is_filler(fields: &[String]) -> bool {
+    fields.iter().all(|field| field.trim().trim_matches(':').bytes().all(|byte| byte == b'-'))
+}
+
+/// The row that begins with this line. Within quotation marks it goes on over further `lines`.
+pub fn whole_row(
     lines: &mut Lines,
     (number, mut text): (usize, String),
     separator: char,
     columns: usize,
-) -> Result<Vec<String>> {
-    // Tabs need no quoting, so there a lone quotation mark opens a cell only if the row would be short otherwise.
-    let mut is_open =
-        ends_within_quotes(&text, separator) && (separator != '\t' || text.split('\t').count() < columns);
+) -> Result<String> {
+    let mut is_open = ends_within_quotes(&text, separator);
+    // Tabs need no quoting, so there a lone quotation mark is only text if this line and the next are whole rows.
+    let is_whole = |line: &str| line.split('\t').count() >= columns;
+    if is_open && separator == '\t' && is_whole(&text) {
+        let opens_last_cell = text.rsplit('\t').next().is_some_and(opens_cell);
+        is_open = opens_last_cell && lines.peek()?.is_some_and(|next| !is_whole(next));
+    }
     while is_open {
+        let refuse = |lines: &Lines, fault| {
+            Error::line(lines.path(), number, format!("a quotation mark opens here, and {fault}"))
+        };
         let length = text.len();
         if !lines.append_next(&mut text)? || text.len() > MAX_LINE_BYTES {
-            return Err(Error::line(
-                lines.path(),
-                number,
-                "a quotation mark opens here, and does not close within 1 MiB",
-            ));
+            return Err(refuse(lines, "does not close within 1 MiB"));
         }
-        is_open =
-            !text[length..].contains('"') || ends_within_quotes(&format!("\"{}", &text[length..]), separator);
+        let added = &text[length..];
+        if let Some((_, after)) = added.replace("\"\"", "").split_once('"') {
+            if !after.trim().is_empty() && !after.trim_start_matches(' ').starts_with(separator) {
+                return Err(refuse(lines, "the next one is in the middle of a later row's text"));
+            }
+            is_open = ends_within_quotes(&format!("\"{added}"), separator);
+        }
     }
-    Ok(split(&text, separator))
+    Ok(text)
 }
 
 /// The fields of one row, without a spreadsheet's quoting. Between tabs, bare quotation marks are text.
@@ -132,6 +145,20 @@ fn ends_within_quotes(text: &str, separator: char) -> bool {
 
 fn quoted(field: &str) -> Option<&str> {
     field.strip_prefix('"')?.strip_suffix('"')
+}
+
+/// Whether a field begins with a quotation mark that it does not close.
+fn opens_cell(field: &str) -> bool {
+    field.strip_prefix('"').is_some_and(|rest| !rest.replace("\"\"", "").contains('"'))
+}
+
+/// A line between tabs, without a first cell that an earlier line opened, or a last one that a later line closes.
+fn without_open_cells(mut line: &str) -> &str {
+    if let Some((rest, _)) = line.rsplit_once('\t').filter(|(_, last)| opens_cell(last)) {
+        line = rest;
+    }
+    let closes_cell = |field: &str| !has_bare_quote(&format!("\"{field}"));
+    line.split_once('\t').filter(|(first, _)| closes_cell(first)).map_or(line, |(_, rest)| rest)
 }
 
 fn has_bare_quote(line: &str) -> bool {

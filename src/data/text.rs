@@ -23,6 +23,16 @@ pub(super) fn open(path: &Path) -> Result<Box<dyn Read + Send>> {
     })
 }
 
+/// A file's bytes, unzipped. One with more than `most` is refused.
+pub(super) fn read_at_most(path: &Path, most: usize) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    open(path)?.take((most as u64).saturating_add(1)).read_to_end(&mut bytes).in_file(path)?;
+    if bytes.len() > most {
+        return Err(Error::file(path, format!("it is larger than {} MiB", most >> 20)));
+    }
+    Ok(bytes)
+}
+
 /// UTF-8 without its BOM, or UTF-16 that has one as UTF-8.
 pub(super) fn decode(reader: impl Read + Send + 'static) -> Box<dyn BufRead + Send> {
     Box::new(BufReader::new(
@@ -38,6 +48,8 @@ pub struct Lines {
     after_cr: bool,
     /// What stood between the latest line and the one before.
     break_before: &'static str,
+    /// The next line, if it has been looked at.
+    peeked: Option<String>,
 }
 
 impl Lines {
@@ -48,7 +60,14 @@ impl Lines {
 
     /// The lines of a stream, which errors call `name`.
     pub fn new(reader: impl Read + Send + 'static, name: &Path) -> Self {
-        Self { reader: decode(reader), path: name.to_owned(), number: 0, after_cr: false, break_before: "" }
+        Self {
+            reader: decode(reader),
+            path: name.to_owned(),
+            number: 0,
+            after_cr: false,
+            break_before: "",
+            peeked: None,
+        }
     }
 
     /// What errors call them.
@@ -63,6 +82,12 @@ impl Lines {
         Ok(next.is_some())
     }
 
+    /// The next line, blank or not, which is then read again.
+    pub(super) fn peek(&mut self) -> Result<Option<&str>> {
+        self.peeked = self.read_text()?;
+        Ok(self.peeked.as_deref())
+    }
+
     fn read(&mut self) -> Result<Option<(usize, String)>> {
         while let Some(line) = self.read_text()? {
             if !line.trim().is_empty() {
@@ -73,6 +98,9 @@ impl Lines {
     }
 
     fn read_text(&mut self) -> Result<Option<String>> {
+        if self.peeked.is_some() {
+            return Ok(self.peeked.take());
+        }
         let Some(bytes) = self.read_bytes()? else { return Ok(None) };
         let text = String::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
         text.map(Some).ok_or_else(|| self.refuse("this is not UTF-8 text; save the file as UTF-8"))

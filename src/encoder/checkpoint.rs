@@ -12,7 +12,7 @@ use super::files::Files;
 use super::hub::Progress;
 use super::preset::Preset;
 use super::weights::Weights;
-use super::{Attention, EncoderConfig, Pooling};
+use super::{Attention, EncoderConfig, Pooling, Tokenizer};
 use crate::data::read_json;
 use crate::{Error, Result};
 
@@ -79,6 +79,11 @@ impl Checkpoint {
     /// The preset, the Hub id, or the folder's absolute path.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    /// Loads its tokenizer alone.
+    pub fn tokenizer(&self) -> Result<Tokenizer> {
+        Tokenizer::load(self)
     }
 
     /// Whether it is a Llama or a Mistral, and not a BERT.

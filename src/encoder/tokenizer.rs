@@ -88,6 +88,25 @@ impl Tokenizer {
         self.frame(kept, pooling, kept.len() < words.len())
     }
 
+    /// What to tell a user about a text that [is unreadable](Self::is_unreadable).
+    pub const UNREADABLE: &str = "most of this text is unknown to the model; use a model for its language, or a \
+        multilingual one such as google-bert/bert-base-multilingual-cased";
+
+    /// Whether the vocabulary lacks most of a text's beginning, as an English one does of Thai or Chinese.
+    pub fn is_unreadable(&self, text: &str) -> bool {
+        let text = &text[..text.floor_char_boundary(2048)];
+        let letters = |text: &str| text.chars().filter(|c| c.is_alphabetic()).count();
+        // Every vocabulary can spell Latin letters, so most texts need no tokenising.
+        if 2 * text.bytes().filter(u8::is_ascii_alphabetic).count() >= letters(text) {
+            return false;
+        }
+        let Ok((ids, offsets)) = self.words_with_offsets(text) else { return false };
+        let unknown = ["[UNK]", "<unk>"].map(|token| self.id(token));
+        let lost = ids.iter().zip(offsets).filter(|(id, _)| unknown.contains(&Some(**id)));
+        2 * lost.map(|(_, (start, end))| letters(text.get(start..end).unwrap_or_default())).sum::<usize>()
+            >= letters(text)
+    }
+
     /// In learning, no decoder's mean takes in its opening, whose states are the same for every text.
     pub(super) fn for_learning(&self) -> Self {
         Self { skips_opening: self.mask.is_none(), ..self.clone() }

@@ -6,7 +6,7 @@ use crate::Result;
 use crate::engine::{Device, Tensor};
 
 /// The most scores that are held at a time.
-const MOST_SCORES: usize = 1 << 24;
+const MOST_SCORES: usize = 1 << 22;
 
 /// One view's anchors.
 pub struct Anchors {

@@ -4,8 +4,8 @@
 //! any encoder.
 
 use super::anchors::Anchors;
-use super::classifier::ranked;
-use super::vectors::{add, difference, dot, mean_direction, scaled, unit};
+use super::classifier::cosines;
+use super::vectors::{add, difference, dot, mean, mean_direction, scaled, unit};
 use crate::Result;
 use crate::engine::{Device, Tensor};
 
@@ -32,26 +32,28 @@ pub struct Labelled<'a> {
 impl Labelled<'_> {
     /// For each relation, up to three that it may be mistaken for, the likeliest first.
     pub fn look_alikes(&self) -> Result<Vec<Vec<usize>>> {
-        let (centre, count) = (self.centre(), self.examples.len());
-        if count == 0 {
+        self.look_alikes_of(&(0..self.examples.len()).collect::<Vec<_>>())
+    }
+
+    pub(crate) fn look_alikes_of(&self, relations: &[usize]) -> Result<Vec<Vec<usize>>> {
+        if relations.is_empty() {
             return Ok(Vec::new());
         }
-        let prototypes: Vec<_> =
-            self.examples.iter().flat_map(|examples| prototype(examples, &centre)).collect();
-        let (cpu, mut relations) = (Device::cpu(), 0..);
-        let queries = Tensor::from_f32(&cpu, count, centre.len(), &prototypes)?;
-        Anchors::map_scores(
-            &[Anchors::new(&vec![0.0; centre.len()], &prototypes, 1.0, &cpu)?],
-            &[queries],
-            |cosines| {
-                let own = relations.next();
-                ranked(cosines)
-                    .into_iter()
-                    .filter(|&other| Some(other) != own && cosines[other] > ALIKE)
-                    .take(3)
-                    .collect()
-            },
-        )
+        let (centre, cpu) = (self.centre(), Device::cpu());
+        let prototypes: Vec<_> = self.examples.iter().map(|examples| prototype(examples, &centre)).collect();
+        let anchors = Anchors::new(&vec![0.0; centre.len()], &prototypes.concat(), 1.0, &cpu)?;
+        let queries: Vec<_> = relations.iter().flat_map(|&relation| &prototypes[relation]).copied().collect();
+        let queries = Tensor::from_f32(&cpu, relations.len(), centre.len(), &queries)?;
+        let mut relations = relations.iter().copied();
+        Anchors::map_scores(&[anchors], &[queries], |cosines| {
+            let own = relations.next();
+            let mut nearest = Vec::new();
+            for other in (0..cosines.len()).filter(|&other| Some(other) != own && cosines[other] > ALIKE) {
+                nearest.insert(nearest.partition_point(|&known| cosines[known] >= cosines[other]), other);
+                nearest.truncate(3);
+            }
+            nearest
+        })
     }
 
     /// For each relation, its prototype with a share of its description.
@@ -85,16 +87,51 @@ impl Labelled<'_> {
     pub(super) fn cohesion(&self, centre: &[f32]) -> Option<f32> {
         let of_relation = |examples: &Vec<&[f32]>| {
             let (sum, count) = (centred_sum(examples, centre), examples.len() as f32);
-            let with_others = |example: &&[f32]| {
-                let own = centred(example, centre);
-                dot(&own, &unit(&difference(&sum, &own)))
-            };
+            let with_others = |example: &&[f32]| cosine_with_the_rest(&centred(example, centre), &sum);
             examples.iter().map(with_others).sum::<f32>() / count
         };
         let each: Vec<_> =
             self.examples.iter().filter(|examples| examples.len() > 1).map(of_relation).collect();
         (!each.is_empty()).then(|| each.iter().sum::<f32>() / each.len() as f32)
     }
+}
+
+/// How many examples, of those that have others of their relation, are nearer to those than to any other relation.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Recognised {
+    pub right: usize,
+    pub all: usize,
+}
+
+/// Tests each example against the others. `relations` has each relation's vectors.
+pub(crate) fn recognised(relations: &[Vec<&[f32]>]) -> Result<Recognised> {
+    let mut count = Recognised::default();
+    if relations.len() < 2 {
+        return Ok(count);
+    }
+    let width = relations[0][0].len();
+    let centre =
+        mean(&relations.iter().flat_map(|examples| mean_direction(examples)).collect::<Vec<_>>(), width);
+    let on_cpu = |rows: Vec<f32>| Tensor::from_f32(&Device::cpu(), rows.len() / width, width, &rows);
+    let prototypes = on_cpu(relations.iter().flat_map(|examples| prototype(examples, &centre)).collect())?;
+    for (relation, examples) in relations.iter().enumerate().filter(|(_, examples)| examples.len() > 1) {
+        let sum = centred_sum(examples, &centre);
+        let own: Vec<_> = examples.iter().map(|example| centred(example, &centre)).collect();
+        for (own, cosines) in
+            own.iter().zip(cosines(&on_cpu(own.concat())?, &prototypes)?.chunks(relations.len()))
+        {
+            let to_others = cosine_with_the_rest(own, &sum);
+            let is_nearest = |other: usize| other == relation || cosines[other] < to_others;
+            count.right += usize::from((0..relations.len()).all(is_nearest));
+            count.all += 1;
+        }
+    }
+    Ok(count)
+}
+
+/// That of a unit vector with a sum that it is part of, once it is taken out.
+fn cosine_with_the_rest(own: &[f32], sum: &[f32]) -> f32 {
+    dot(own, &unit(&difference(sum, own)))
 }
 
 fn prototype(examples: &[&[f32]], centre: &[f32]) -> Vec<f32> {

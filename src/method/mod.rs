@@ -28,6 +28,7 @@ pub use hpcl::{Hpcl, Texts};
 pub use hpcl_config::{HpclConfig, Prototype};
 pub use hpcl_loss::HpclLoss;
 pub use labelled::Labelled;
+pub(crate) use labelled::{Recognised, recognised};
 pub(crate) use memory::most_typical;
 pub use open_set::{Answer, OpenClassifier};
 pub use relata::Relata;

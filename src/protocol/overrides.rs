@@ -9,7 +9,6 @@ use toml::{Table, Value};
 
 use crate::data::Lines;
 use crate::encoder::{Checkpoint, DEFAULT_MODEL, EncoderConfig};
-use crate::error::InFile;
 use crate::{Error, Result};
 
 /// Keys and their values. A later one wins over an earlier.
@@ -30,9 +29,12 @@ impl Overrides {
             text += &(line + "\n");
             lines = number;
         }
-        let table: BTreeMap<toml::Spanned<String>, Value> = toml::from_str(&text).in_file(path)?;
+        let line_at = |byte: usize| text[..byte].matches('\n').count() + 1;
+        let table: BTreeMap<toml::Spanned<String>, Value> = toml::from_str(&text).map_err(|error| {
+            Error::line(path, line_at(error.span().map_or(0, |span| span.start)), error.message())
+        })?;
         for (key, value) in table {
-            let line = text[..key.span().start].matches('\n').count() + 1;
+            let line = line_at(key.span().start);
             self.entries.push((format!("{}:{line}: ", path.display()), key.into_inner(), value));
         }
         Ok(())

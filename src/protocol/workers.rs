@@ -4,7 +4,7 @@ use std::sync::Mutex;
 use std::thread;
 
 use super::{Continual, ContinualConfig, Event, Run, RunFolder};
-use crate::data::Benchmark;
+use crate::data::{Benchmark, lock_folder, require_own_folder};
 use crate::encoder::{Checkpoint, Encoder};
 use crate::engine::{Device, DeviceChoice};
 use crate::{Error, Result};
@@ -47,6 +47,9 @@ impl Experiment<'_> {
         let finished = &folder.results().config.seeds;
         let pending: Vec<_> =
             self.config.seeds.iter().rev().copied().filter(|seed| !finished.contains(seed)).collect();
+        if self.config.encoder.lora_rank > 0 {
+            pending.iter().try_for_each(|&seed| require_own_folder(&folder.adapter(seed)))?;
+        }
         let devices = &devices[..devices.len().min(pending.len())];
         let shared = Mutex::new((pending, folder));
         let lock = || shared.lock().expect("no worker panicked");
@@ -66,6 +69,7 @@ impl Experiment<'_> {
                     .map_err(|error| Error::Seed(seed, Box::new(error)))?;
                 if self.config.encoder.lora_rank > 0 {
                     let adapter = lock().1.adapter(seed);
+                    let _lock = lock_folder(&adapter)?;
                     continual.encoder().save(&adapter)?;
                 }
                 lock().1.add(run.clone())?;

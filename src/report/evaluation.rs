@@ -10,19 +10,31 @@ use crate::data::Relation;
 
 /// How often each relation, or none, was answered for each, or for none.
 #[derive(Clone, Debug, Default)]
-pub struct Tally(BTreeMap<(Option<usize>, Option<usize>), usize>);
+pub struct Tally {
+    /// By label and answer.
+    counts: BTreeMap<(Option<usize>, Option<usize>), usize>,
+    /// How many of those labels were further ones of a pair.
+    further_labels: usize,
+}
 
 /// Scores in percent. As on TACRED, "no relation" is not a class in any F1.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Evaluation {
-    /// How many examples there were.
+    /// How many pairs there were.
     pub count: usize,
     /// The share that was right, those of no relation included.
     pub accuracy: f64,
-    /// F1 over all answers.
+    /// The share of the answers with a relation that were right.
+    pub precision: f64,
+    /// The share of the labelled facts that were found.
+    pub recall: f64,
+    /// Their harmonic mean.
     pub micro_f1: f64,
     /// The mean of the relations' F1.
     pub macro_f1: f64,
+    /// The official score of SemEval-2010 Task 8, if the labels are that task's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub semeval_f1: Option<f64>,
     /// Each relation that was a label or an answer.
     pub relations: Vec<RelationScore>,
     /// The ten commonest mistakes.
@@ -58,7 +70,13 @@ pub struct Confusion {
 impl Tally {
     /// Counts one example.
     pub fn add(&mut self, expected: Option<usize>, answered: Option<usize>) {
-        *self.0.entry((expected, answered)).or_default() += 1;
+        *self.counts.entry((expected, answered)).or_default() += 1;
+    }
+
+    /// Counts a further label of the latest example, which one answer could not also give.
+    pub(super) fn add_missed(&mut self, expected: usize) {
+        self.add(Some(expected), None);
+        self.further_labels += 1;
     }
 
     /// `relations` are those that the numbers refer to.
@@ -66,7 +84,7 @@ impl Tally {
         let percent = |part: usize, whole: usize| 100.0 * part as f64 / whole.max(1) as f64;
         // For each relation: right answers, labels and answers.
         let (mut counts, mut all, mut right) = (vec![[0; 3]; relations.len()], 0, 0);
-        for (&(expected, answered), &count) in &self.0 {
+        for (&(expected, answered), &count) in &self.counts {
             for (column, relation) in
                 [expected.filter(|_| expected == answered), expected, answered].into_iter().enumerate()
             {
@@ -90,7 +108,7 @@ impl Tally {
             [0, 1, 2].map(|column| counts.iter().map(|counts| counts[column]).sum::<usize>());
 
         let mut mistakes: Vec<_> =
-            self.0.iter().filter(|((expected, answered), _)| expected != answered).collect();
+            self.counts.iter().filter(|((expected, answered), _)| expected != answered).collect();
         mistakes.sort_by_key(|&(_, &count)| Reverse(count));
         let label = |relation: Option<usize>| relation.map(|relation| relations[relation].id.clone());
         let confusion = |(&(expected, answered), &count): (&(_, _), _)| Confusion {
@@ -98,9 +116,13 @@ impl Tally {
             answered: label(answered),
             count,
         };
+        let pairs = all - self.further_labels;
         Evaluation {
-            count: all,
-            accuracy: percent(right, all),
+            count: pairs,
+            accuracy: percent(right, pairs),
+            precision: percent(hits, answers),
+            recall: percent(hits, labels),
+            semeval_f1: None,
             micro_f1: percent(2 * hits, labels + answers),
             macro_f1: scores.iter().fold(0.0, |sum, score| sum + score.f1) / scores.len().max(1) as f64,
             confusions: mistakes.into_iter().take(10).map(confusion).collect(),
@@ -112,7 +134,7 @@ impl Tally {
 impl Evaluation {
     /// The totals, the relations and the confusions, in Markdown.
     pub fn tables(&self) -> String {
-        let Self { count, accuracy, micro_f1, macro_f1, .. } = self;
+        let Self { count, accuracy, precision, recall, micro_f1, macro_f1, .. } = self;
         let scores = self.relations.iter().map(|RelationScore { relation, count, precision, recall, f1 }| {
             [
                 relation.clone(),
@@ -123,8 +145,13 @@ impl Evaluation {
             ]
         });
         let mut text = format!(
-            "{count} examples: accuracy {accuracy:.2}, micro F1 {micro_f1:.2}, macro F1 {macro_f1:.2}\n\n"
+            "{count} examples: accuracy {accuracy:.2}, micro F1 {micro_f1:.2}, macro F1 {macro_f1:.2}\n"
         );
+        text += &format!("Over all pairs: precision {precision:.2}, recall {recall:.2}\n");
+        if let Some(f1) = self.semeval_f1 {
+            text += &format!("SemEval-2010 Task 8's official score: macro F1 {f1:.2}\n");
+        }
+        text.push('\n');
         text += &markdown(["Relation", "Examples", "Precision", "Recall", "F1"], scores);
         if !self.confusions.is_empty() {
             let name = |label: &Option<String>| label.clone().unwrap_or("(none)".into());

@@ -3,15 +3,18 @@
 mod chart;
 mod comparison;
 mod evaluation;
+mod marker;
 mod page;
 mod published;
 mod section;
+mod semeval;
 mod summary;
 
 use std::iter::once;
 
 pub use comparison::Comparison;
 pub use evaluation::{Confusion, Evaluation, RelationScore, Tally};
+pub use marker::Marker;
 
 use crate::engine::Profile;
 use crate::protocol::Results;
@@ -52,7 +55,7 @@ pub fn relations_table(overview: &Overview) -> String {
 }
 
 /// What one call of `learn` changed, and which relations look alike.
-pub fn learned_table(Learned { overview, changes, steps }: &Learned) -> String {
+pub fn learned_table(Learned { overview, changes, steps, .. }: &Learned) -> String {
     let row = |(number, Known { relation, examples, looks_like }): (usize, &Known)| {
         let state = if number < changes.known_before { "known" } else { "new" };
         let described = if relation.description.is_empty() { "no" } else { "yes" };

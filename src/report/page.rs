@@ -1,6 +1,8 @@
 //! A comparison as one HTML page, which loads nothing and runs no script.
 
 use std::collections::HashMap;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use minijinja::value::Serde;
@@ -10,9 +12,10 @@ use serde_json::{Value, json};
 use super::Comparison;
 use super::chart::chart;
 use super::section::{Labelled, Section, settings};
-use crate::Result;
 use crate::data::write_atomically;
+use crate::error::InFile;
 use crate::protocol::{Results, Run};
+use crate::{Error, Result};
 
 impl Comparison {
     /// The page.
@@ -27,9 +30,27 @@ impl Comparison {
             .expect("a valid template")
     }
 
-    /// Writes the page to a file, whole or not at all.
+    /// Writes the page to a file, whole or not at all. It replaces only such a page.
     pub fn write(&self, path: &Path) -> Result<()> {
+        Self::require_replaceable(path)?;
         write_atomically(path, self.html().as_bytes())
+    }
+
+    /// Refuses a file that has anything in it but a page of relata's.
+    pub fn require_replaceable(path: &Path) -> Result<()> {
+        let mut beginning = Vec::new();
+        if path.exists() {
+            File::open(path).and_then(|file| file.take(1024).read_to_end(&mut beginning)).in_file(path)?;
+        }
+        if beginning.is_empty()
+            || String::from_utf8_lossy(&beginning).contains("<title>relata report</title>")
+        {
+            return Ok(());
+        }
+        Err(Error::file(
+            path,
+            "this is not a report of relata's, so it is left alone; move it, or choose another --out",
+        ))
     }
 }
 

@@ -2,12 +2,10 @@
 
 use std::collections::HashMap;
 
-use rayon::prelude::*;
-
 use super::Examples;
+use super::examples::Example;
 use super::knowledge::{Class, Kept, Knowledge};
-use crate::data::{Glossary, Mention, Relation};
-use crate::encoder::Template;
+use crate::data::{Glossary, LabelIndex, Mention, Relation, nearest_label};
 use crate::{Error, Result};
 
 /// What became of the examples that a store was given.
@@ -29,32 +27,21 @@ pub struct Changes {
 type Label = Option<usize>;
 
 impl Knowledge {
-    /// A pair may have several relations. It cannot also have none, so there the later label wins.
-    pub fn add(&mut self, examples: &Examples, template: &Template) -> Result<Changes> {
-        examples
-            .items
-            .par_iter()
-            .find_map_first(|example| example.check(template).err())
-            .map_or(Ok(()), Err)?;
+    /// A pair may have several relations. It cannot also have none, so there the later label wins, unless a document
+    /// only left the pair unlabelled.
+    pub fn add(&mut self, examples: &Examples) -> Result<Changes> {
+        examples.items.iter().try_for_each(Example::check)?;
         let mut changes = Changes { known_before: self.relations.len(), ..Changes::default() };
         let (mut numbers, mut labels) = (self.numbers(), HashMap::<Mention, Vec<Label>>::new());
         for (label, list) in self.lists() {
             list.iter().for_each(|kept| labels.entry(kept.mention.clone()).or_default().push(label));
         }
         for example in &examples.items {
-            let label = (!Relation::is_none(&example.label)).then(|| {
-                *numbers.entry(Relation::key(&example.label)).or_insert_with(|| {
-                    let relation = Relation::labelled(&example.label);
-                    self.relations.push(Class {
-                        relation,
-                        vector: Vec::new(),
-                        mirror: Vec::new(),
-                        examples: Vec::new(),
-                    });
-                    self.relations.len() - 1
-                })
-            });
+            let label = example.label.as_deref().and_then(|label| self.number_of(label, &mut numbers));
             let earlier = labels.entry(example.mention.clone()).or_default();
+            if example.label.is_none() && earlier.iter().any(Option::is_some) {
+                continue;
+            }
             if earlier.contains(&label) {
                 changes.repeated += 1;
                 continue;
@@ -100,6 +87,19 @@ impl Knowledge {
         self.describe(examples).map(|()| changes)
     }
 
+    /// A label's relation, which is added if it is new.
+    fn number_of(&mut self, label: &str, numbers: &mut LabelIndex) -> Label {
+        if let Some(number) = numbers.get(label) {
+            return Some(number);
+        }
+        if Relation::is_none(label) {
+            return None;
+        }
+        numbers.insert(label, self.relations.len());
+        self.relations.push(Class::new(Relation::labelled(label)));
+        Some(self.relations.len() - 1)
+    }
+
     fn lists(&mut self) -> impl Iterator<Item = (Label, &mut Vec<Kept>)> {
         (0..)
             .map(Some)
@@ -108,9 +108,12 @@ impl Knowledge {
     }
 
     fn describe(&mut self, examples: &Examples) -> Result<()> {
-        for (path, glossary) in &examples.files {
+        for (path, relations) in &examples.files {
+            let glossary: Glossary = relations.iter().cloned().collect();
             if !self.relations.iter().any(|class| glossary.get(&class.relation.id).is_some()) {
-                let example = &self.relations[0].relation.id;
+                let labels = self.relations.iter().map(|class| class.relation.id.as_str());
+                let first = relations.first().map_or("", |relation| &relation.id);
+                let example = nearest_label(first, labels).unwrap_or_default();
                 return Err(Error::file(
                     path,
                     format!(

@@ -2,8 +2,9 @@
 
 use rayon::prelude::*;
 
+use super::Watcher;
 use super::decoy::decoy;
-use super::knowledge::{Class, Knowledge};
+use super::knowledge::{Class, Knowledge, sort_key};
 use crate::Result;
 use crate::data::Mention;
 use crate::encoder::{Encoder, Sequence, Template};
@@ -15,11 +16,18 @@ const MOST_MIRRORED: usize = 8;
 
 impl Knowledge {
     /// Encodes all that is new, or everything if the encoder has changed.
-    pub fn encode(&mut self, encoder: &Encoder, template: &Template, everything: bool) -> Result<()> {
+    pub fn encode(
+        &mut self,
+        encoder: &Encoder,
+        template: &Template,
+        everything: bool,
+        watcher: &impl Watcher,
+    ) -> Result<()> {
         let is_due = |vector: &[f32]| everything || vector.is_empty();
         let mirror = |mention: &Mention| template.mention(&mention.reversed());
-        let mentions: Vec<_> =
+        let mut mentions: Vec<_> =
             self.relations.iter().flat_map(|class| &class.examples).map(|kept| &kept.mention).collect();
+        mentions.sort_by_key(|mention| sort_key(mention));
         let unrelated = |mention: &&Mention| {
             decoy(mention).and_then(|decoy| template.mention(&decoy).ok()).map_or_else(|| mirror(mention), Ok)
         };
@@ -30,10 +38,14 @@ impl Knowledge {
         for class in &mut self.relations {
             let description =
                 is_due(&class.vector).then(|| class.description(template).map(|sequence| vec![sequence]));
+            let sorted = class.sorted_examples();
             let Class { vector, mirror: mirrored, examples: own, .. } = class;
             due.extend(description.map(|description| (description, vector)));
             if is_due(mirrored) {
-                due.push((spread(own, MOST_MIRRORED).map(|kept| mirror(&kept.mention)).collect(), mirrored));
+                due.push((
+                    spread(&sorted, MOST_MIRRORED).map(|&place| mirror(&own[place].mention)).collect(),
+                    mirrored,
+                ));
             }
             examples.extend(own);
         }
@@ -46,20 +58,40 @@ impl Knowledge {
 
         let (groups, mut vectors): (Vec<_>, Vec<_>) = due.into_iter().unzip();
         let groups: Vec<Vec<Sequence>> = groups.into_iter().collect::<Result<_>>()?;
-        vectors.iter_mut().for_each(|vector| vector.clear());
-        for view in encoder.encode_first_views(&groups.iter().flatten().collect::<Vec<_>>(), self.views)? {
-            let values = view.to_f32()?;
-            require_finite(&values)?;
-            let mut rows = values.chunks(encoder.width());
-            for (group, vector) in groups.iter().zip(&mut vectors) {
-                vector.extend(mean_direction(&rows.by_ref().take(group.len()).collect::<Vec<_>>()));
-            }
+        let all = groups.iter().map(Vec::len).sum();
+        let mut done = 0;
+        // Several batches at a time.
+        let step = encoder.batch_tokens() / 8;
+        for (groups, vectors) in groups.chunks(step).zip(vectors.chunks_mut(step)) {
+            encode_groups(encoder, self.views, groups, vectors)?;
+            done += groups.iter().map(Vec::len).sum::<usize>();
+            watcher.encoded(done, all);
         }
         Ok(())
     }
 }
 
+/// Sets each vector to its group's mean direction in each view. That of an empty group is zero.
+fn encode_groups(
+    encoder: &Encoder,
+    views: usize,
+    groups: &[Vec<Sequence>],
+    vectors: &mut [&mut Vec<f32>],
+) -> Result<()> {
+    vectors.iter_mut().for_each(|vector| vector.clear());
+    for view in encoder.encode_first_views(&groups.iter().flatten().collect::<Vec<_>>(), views)? {
+        let values = view.to_f32()?;
+        require_finite(&values)?;
+        let mut rows = values.chunks(encoder.width());
+        for (group, vector) in groups.iter().zip(&mut *vectors) {
+            let own: Vec<_> = rows.by_ref().take(group.len()).collect();
+            vector.extend(if own.is_empty() { vec![0.0; encoder.width()] } else { mean_direction(&own) });
+        }
+    }
+    Ok(())
+}
+
 /// At most `most` of the items, evenly spaced.
-fn spread<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> {
-    items.iter().step_by(items.len().div_ceil(most))
+pub fn spread<T>(items: &[T], most: usize) -> impl Iterator<Item = &T> {
+    items.iter().step_by(items.len().div_ceil(most).max(1))
 }

@@ -3,8 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::data::{Glossary, Input, Mention, Place, Relation};
-use crate::encoder::Template;
+use crate::data::{Input, Mention, Place, Relation};
 use crate::{Error, Result};
 
 /// Examples to learn, and what their relations mean.
@@ -15,12 +14,13 @@ pub struct Examples {
     /// For the relations that would otherwise have no description.
     pub(super) fallbacks: Vec<Relation>,
     /// Files of descriptions, each of which must be of some use.
-    pub(super) files: Vec<(PathBuf, Glossary)>,
+    pub(super) files: Vec<(PathBuf, Vec<Relation>)>,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Example {
-    pub label: String,
+    /// `None` for a pair that an annotated document leaves unlabelled.
+    pub label: Option<String>,
     pub mention: Mention,
     origin: Option<(Arc<PathBuf>, Place)>,
 }
@@ -29,32 +29,26 @@ impl Examples {
     /// Adds one, which must know its [spans](Mention::spans). The labels `no_relation`, `NA` and `Other` say that
     /// no relation holds.
     pub fn add(&mut self, label: &str, mention: Mention) {
-        self.items.push(Example { label: label.trim().into(), mention, origin: None });
+        self.items.push(Example { label: Some(label.trim().into()), mention, origin: None });
     }
 
-    /// Adds all of an input's, with the descriptions that it has. It must not be empty.
+    /// Adds all of an input's, with the descriptions that it has. It must not be empty. The pairs that an annotated
+    /// document leaves unlabelled are examples of no relation.
     pub fn read(&mut self, input: Input) -> Result<()> {
-        let (path, before) = (Arc::new(input.path().to_owned()), self.items.len());
+        let path = Arc::new(input.path().to_owned());
+        let mut is_empty = true;
         input.for_each(|record| {
-            let (label, mention) = record.example().map_err(|message| record.place.error(&path, message))?;
-            self.items.push(Example {
-                label: label.into(),
-                mention,
-                origin: Some((path.clone(), record.place)),
-            });
-            self.describe(
-                record
-                    .description
-                    .clone()
-                    .map(|description| Relation { description, ..Relation::labelled(label) }),
-            );
+            is_empty = false;
+            for (label, mention) in record.examples().map_err(|message| record.place.error(&path, message))? {
+                let origin = Some((path.clone(), record.place));
+                self.items.push(Example { label: label.map(String::from), mention, origin });
+            }
+            if let (Some(label), Some(description)) = (record.relation, record.description) {
+                self.describe([Relation { description, ..Relation::labelled(&label) }]);
+            }
             Ok(())
         })?;
-        if self.items.len() == before {
-            Err(Error::file(Path::new(&*path), "there is no example in it"))
-        } else {
-            Ok(())
-        }
+        if is_empty { Err(Error::file(&path, "there is no example in it")) } else { Ok(()) }
     }
 
     /// Names and describes relations, new or known. A later description replaces an earlier one.
@@ -70,27 +64,25 @@ impl Examples {
     /// Describes them from [a file](Relation::read_all). Learning fails if it describes no relation of the store.
     pub fn describe_from(&mut self, path: &Path) -> Result<()> {
         let relations = Relation::read_all(path)?;
-        self.files.push((path.to_owned(), relations.iter().cloned().collect()));
+        self.files.push((path.to_owned(), relations.clone()));
         self.describe(relations);
         Ok(())
     }
 }
 
 impl Example {
-    /// Whether a store can take it. An error says where the example came from.
-    pub fn check(&self, template: &Template) -> Result<()> {
-        if self.mention.spans().is_none() || Relation::key(&self.label).is_empty() {
-            return Err(self.blame(Error::Input(
-                "an example needs a relation, and its entities' places in the text".into(),
-            )));
+    pub fn check(&self) -> Result<()> {
+        if self.mention.spans().is_none() || self.label.as_deref().is_some_and(Relation::is_missing) {
+            return Err(self.blame("an example needs a relation, and its entities' places in the text"));
         }
-        template.mention(&self.mention).map(drop).map_err(|error| self.blame(error))
+        Ok(())
     }
 
-    fn blame(&self, error: Error) -> Error {
+    /// A message that says where the example came from.
+    pub fn blame(&self, message: impl ToString) -> Error {
         match &self.origin {
-            Some((path, place)) => place.error(path, error),
-            None => error,
+            Some((path, place)) => place.error(path, message),
+            None => Error::Input(message.to_string()),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! A store's relations and examples, with their vectors under its encoder.
 
-use std::collections::HashMap;
 use std::fs;
 use std::path::Path;
 
@@ -8,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::manifest::Contents;
 use super::{Known, Overview};
-use crate::data::{Mention, Relation, write_atomically};
+use crate::data::{LabelIndex, Mention, Relation, write_atomically};
 use crate::encoder::{NamedTensor, Sequence, Template};
 use crate::error::InFile;
 use crate::method::Labelled;
@@ -59,10 +58,30 @@ struct Entity {
 }
 
 impl Class {
-    pub fn description(&self, template: &Template) -> Result<Sequence> {
-        let Relation { name, description, .. } = &self.relation;
-        template.description(if description.is_empty() { name } else { description })
+    pub fn new(relation: Relation) -> Self {
+        Self { relation, vector: Vec::new(), mirror: Vec::new(), examples: Vec::new() }
     }
+
+    /// The description, or else the name.
+    pub fn meaning(&self) -> &str {
+        let Relation { name, description, .. } = &self.relation;
+        if description.is_empty() { name } else { description }
+    }
+
+    pub fn description(&self, template: &Template) -> Result<Sequence> {
+        template.description(self.meaning())
+    }
+
+    /// The examples' places in an order that does not depend on when they were added.
+    pub fn sorted_examples(&self) -> Vec<usize> {
+        let mut places: Vec<_> = (0..self.examples.len()).collect();
+        places.sort_by_key(|&place| sort_key(&self.examples[place].mention));
+        places
+    }
+}
+
+pub fn sort_key(mention: &Mention) -> (&str, Option<[usize; 4]>) {
+    (mention.text(), mention.spans().map(|[head, tail]| [head.start, head.end, tail.start, tail.end]))
 }
 
 impl Knowledge {
@@ -76,7 +95,7 @@ impl Knowledge {
             [EXAMPLES_FILE, VECTORS_FILE].map(|file| store.join(&contents.knowledge.folder).join(file));
         let damaged =
             || Error::file(&examples, "the store is damaged: this file does not agree with store.json");
-        let lines = fs::read_to_string(&examples).in_file(&examples)?;
+        let lines = Self::stored_lines(store, contents)?;
         let NamedTensor { shape, values, .. } = NamedTensor::read(&vectors, "vectors", None)?;
         let mut vectors = values.chunks(shape.last().map_or(1, |&width| width.max(1))).map(<[f32]>::to_vec);
 
@@ -103,9 +122,9 @@ impl Knowledge {
             let mention = head.zip(tail).and_then(|(head, tail)| Mention::at(text, head, tail));
             let kept =
                 Kept { mention: mention.ok_or_else(damaged)?, vector: vectors.next().ok_or_else(damaged)? };
-            match numbers.get(&Relation::key(&relation)) {
+            match numbers.get(&relation) {
                 // The lines go in the order of the relations, on which their vectors depend.
-                Some(&number) if number >= std::mem::replace(&mut latest, number) => {
+                Some(number) if number >= std::mem::replace(&mut latest, number) => {
                     knowledge.relations[number].examples.push(kept)
                 }
                 None if relation == NO_RELATION => knowledge.negatives.push(kept),
@@ -120,26 +139,10 @@ impl Knowledge {
 
     /// The vectors are the background, each relation's description and mirror, and then the examples' in the order of their lines.
     pub fn write(&self, folder: &Path) -> Result<()> {
-        let labelled = self
-            .relations
-            .iter()
-            .map(|class| (&class.relation.id[..], &class.examples))
-            .chain([(NO_RELATION, &self.negatives)]);
-        let (mut lines, mut vectors) = (String::new(), vec![&self.background[..]]);
+        write_atomically(&folder.join(EXAMPLES_FILE), self.lines().as_bytes())?;
+        let mut vectors = vec![&self.background[..]];
         vectors.extend(self.relations.iter().flat_map(|class| [&class.vector[..], &class.mirror]));
-        for (label, Kept { mention, vector }) in
-            labelled.flat_map(|(label, examples)| examples.iter().map(move |kept| (label, kept)))
-        {
-            let (text, [head, tail]) =
-                (mention.text(), mention.character_spans().expect("a store takes only mentions with spans"));
-            let [h, t] = [(mention.head(), head), (mention.tail(), tail)]
-                .map(|(name, pos)| Entity { name: name.into(), pos });
-            lines += &(serde_json::to_string(&Line { relation: label.into(), text: text.into(), h, t })
-                .in_file(folder)?
-                + "\n");
-            vectors.push(vector);
-        }
-        write_atomically(&folder.join(EXAMPLES_FILE), lines.as_bytes())?;
+        vectors.extend(self.labelled().map(|(_, kept)| &kept.vector[..]));
         let shape = vec![vectors.len(), self.background.len()];
         NamedTensor::write(
             &folder.join(VECTORS_FILE),
@@ -148,9 +151,45 @@ impl Knowledge {
         )
     }
 
-    /// Each relation's place, by its [key](Relation::key).
-    pub fn numbers(&self) -> HashMap<String, usize> {
-        self.relations.iter().map(|class| Relation::key(&class.relation.id)).zip(0..).collect()
+    /// The examples' file.
+    pub fn lines(&self) -> String {
+        let line = |(label, Kept { mention, .. }): (&str, &Kept)| {
+            let [head, tail] = mention.character_spans().expect("a store takes only mentions with spans");
+            let line = Line {
+                relation: label.into(),
+                text: mention.text().into(),
+                h: Entity { name: mention.head().into(), pos: head },
+                t: Entity { name: mention.tail().into(), pos: tail },
+            };
+            serde_json::to_string(&line).expect("strings and numbers serialise") + "\n"
+        };
+        self.labelled().map(line).collect()
+    }
+
+    /// The same as a store has it.
+    pub fn stored_lines(store: &Path, contents: &Contents) -> Result<String> {
+        let path = store.join(&contents.knowledge.folder).join(EXAMPLES_FILE);
+        fs::read_to_string(&path).in_file(&path)
+    }
+
+    fn labelled(&self) -> impl Iterator<Item = (&str, &Kept)> {
+        let lists = self.relations.iter().map(|class| (&class.relation.id[..], &class.examples));
+        let lists = lists.chain([(NO_RELATION, &self.negatives)]);
+        lists.flat_map(|(label, examples)| examples.iter().map(move |kept| (label, kept)))
+    }
+
+    pub fn numbers(&self) -> LabelIndex {
+        self.relations.iter().map(|class| &class.relation).collect()
+    }
+
+    /// The relations' numbers in an order that depends neither on their labels nor on when they were added.
+    pub fn sorted_relations(&self) -> Vec<usize> {
+        let mut numbers: Vec<_> = (0..self.relations.len()).collect();
+        numbers.sort_by_cached_key(|&number| {
+            let class = &self.relations[number];
+            (class.examples.iter().map(|kept| sort_key(&kept.mention)).min(), class.meaning())
+        });
+        numbers
     }
 
     pub fn view<'a>(&'a self, view: usize) -> Labelled<'a> {
@@ -166,15 +205,22 @@ impl Knowledge {
         }
     }
 
-    pub fn overview(&self) -> Result<Overview> {
-        let known = |(class, alike): (&Class, Vec<usize>)| Known {
+    /// Look-alikes are sought only for the relations in `compared`.
+    pub fn overview(&self, compared: &[usize]) -> Result<Overview> {
+        let known = |class: &Class| Known {
             relation: class.relation.clone(),
             examples: class.examples.len(),
-            looks_like: alike.into_iter().map(|other| self.relations[other].relation.id.clone()).collect(),
+            looks_like: Vec::new(),
         };
-        Ok(Overview {
-            relations: self.relations.iter().zip(self.view(0).look_alikes()?).map(known).collect(),
-            negatives: self.negatives.len(),
-        })
+        let mut relations: Vec<_> = self.relations.iter().map(known).collect();
+        for (&number, alike) in compared.iter().zip(self.view(0).look_alikes_of(compared)?) {
+            relations[number].looks_like =
+                alike.into_iter().map(|other| self.relations[other].relation.id.clone()).collect();
+        }
+        Ok(Overview { relations, negatives: self.negatives.len() })
+    }
+
+    pub fn whole_overview(&self) -> Result<Overview> {
+        self.overview(&(0..self.relations.len()).collect::<Vec<_>>())
     }
 }

@@ -1,55 +1,33 @@
 //! Adding examples to a store.
 
-use std::collections::HashSet;
-
-use rand::SeedableRng;
-use rayon::prelude::*;
-
-use super::knowledge::{Class, Kept, Knowledge};
-use super::manifest::Contents;
-use super::{Changes, Examples, Overview, StoreConfig, Writer};
-
+use super::knowledge::Knowledge;
+use super::probe::Probe;
+use super::revision::Revision;
+use super::{Changes, Examples, Overview, StoreConfig, Training, Watcher, Writer, notes};
 use crate::Result;
-use crate::encoder::{Encoder, Template};
 use crate::engine::Device;
-use crate::method::{Lesson, Random, Sirus, most_typical};
 use crate::protocol::Overrides;
 
-/// Whether learning changes the encoder.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Training {
-    /// It trains on every example in the store, old and new.
-    Yes,
-    /// It only encodes the new ones.
-    No,
-}
-
-/// Is told how far learning has come.
-pub trait Watcher {
-    /// A callback for the bytes of the model that have been downloaded, and how many there are.
-    fn download(&self) -> Box<dyn Fn(u64, u64) + Send + Sync> {
-        Box::new(|_, _| {})
-    }
-    /// This many steps of all are done.
-    fn step(&self, _done: usize, _all: usize) {}
-}
-
-impl Watcher for () {}
+/// Comparing every relation with every other would take time that grows with the square of their number.
+const MOST_COMPARED: usize = 200;
 
 /// What one call of [`Writer::learn`] did.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Learned {
-    /// The store as it is now.
+    /// The store as it is now. Look-alikes are given for at most 200 relations, those with new examples first.
     pub overview: Overview,
     /// What became of the examples.
     pub changes: Changes,
     /// The training steps taken.
     pub steps: usize,
+    /// What the user should know, such as a label that looks like a slip.
+    pub notes: Vec<String>,
 }
 
 impl Writer {
     /// Adds examples of new or known relations. `overrides` choose the model of a new store, and may change how an
-    /// existing one trains; the store remembers them. After an error the store is as it was.
+    /// existing one trains; the store remembers them. After an error the store is as it was. Training that makes it
+    /// plainly worse on its own examples is such an error.
     pub fn learn(
         &mut self,
         examples: Examples,
@@ -58,90 +36,44 @@ impl Writer {
         device: &Device,
         watcher: impl Watcher,
     ) -> Result<Learned> {
-        let old = self.manifest.contents.clone();
-        let (config, mut knowledge, encoder) = match &old {
+        let (mut revision, changes) = match &self.manifest.contents {
             Some(old) => {
+                let mut knowledge = old.knowledge(&self.store)?;
                 let config = old.config.changed(overrides)?;
-                let (knowledge, encoder) =
-                    Contents { config: config.clone(), ..old.clone() }.load(&self.store, device)?;
-                (config, knowledge, encoder)
+                let changes = knowledge.add(&examples)?;
+                (Revision::next(self, config, knowledge, training, device, &watcher)?, changes)
             }
             None => {
                 StoreConfig::check(overrides)?;
                 let checkpoint = overrides.checkpoint(watcher.download())?;
                 let config = StoreConfig::resolve(&checkpoint, overrides)?;
-                let mut encoder = Encoder::load_as(&checkpoint, &config.encoder, device)?;
-                encoder.initialize(&mut Random::seed_from_u64(config.seed))?;
-                let knowledge = Knowledge::new(config.method.views());
-                (config, knowledge, encoder)
+                let mut knowledge = Knowledge::new(config.method.views());
+                let changes = knowledge.add(&examples)?;
+                (Revision::first(&checkpoint, config, knowledge, training, device)?, changes)
             }
         };
-        let template = config.sirus.template(&encoder)?;
-        let changes = knowledge.add(&examples, &template)?;
-        let steps = match training {
-            // A lone relation has nothing to be told apart from.
-            Training::Yes if knowledge.relations.len() > 1 => {
-                train(&encoder, &config, &knowledge, &template, self.manifest.generation, &watcher)?
-            }
-            _ => 0,
-        };
-        knowledge.encode(&encoder, &template, steps > 0)?;
-        if config.sirus.memory_size > 0 {
-            knowledge
-                .relations
-                .iter_mut()
-                .for_each(|class| keep_typical(&mut class.examples, config.sirus.memory_size));
+        revision.require_room(&examples)?;
+
+        // Other settings may be a mistake. With the same ones, only the new examples can lower the old ones' score.
+        let has_new_settings =
+            self.manifest.contents.as_ref().is_some_and(|old| old.config != revision.config);
+        let rival = has_new_settings.then(|| Probe::of_store(&revision.knowledge)).transpose()?;
+        let steps = revision.train_and_encode(rival, &watcher)?;
+        revision.commit(self, "learn")?;
+
+        let Revision { knowledge, encoder, mut notes, .. } = revision;
+        notes.extend(notes::near_misses(&knowledge, changes.known_before));
+        notes.extend(notes::unused_descriptions(&knowledge, &examples));
+        notes.extend(notes::cut_words(&examples));
+        notes.extend(notes::unreadable(&examples, encoder.tokenizer()));
+        let mut compared: Vec<_> = (0..knowledge.relations.len()).collect();
+        if compared.len() > MOST_COMPARED {
+            compared.sort_by_key(|&number| changes.added[number] == 0);
+            compared.truncate(MOST_COMPARED);
+            notes.push(format!(
+                "look-alikes were sought for {MOST_COMPARED} relations; `relata relations` has them all"
+            ));
         }
-
-        self.commit(|writer| {
-            let copy_base = || writer.add_part("base", |folder| encoder.checkpoint().copy_to(folder));
-            let (model, base) = match old {
-                Some(old) => (Some(old.model).filter(|_| steps == 0), old.base),
-                None => (None, (config.encoder.lora_rank > 0).then(copy_base).transpose()?),
-            };
-            Ok(Contents {
-                relations: knowledge.relations.iter().map(|class| class.relation.clone()).collect(),
-                knowledge: writer.add_part("knowledge", |folder| knowledge.write(folder))?,
-                model: model.map_or_else(|| writer.add_part("model", |folder| encoder.save(folder)), Ok)?,
-                base,
-                config,
-            })
-        })?;
-        Ok(Learned { overview: knowledge.overview()?, changes, steps })
+        Ok(Learned { overview: knowledge.overview(&compared)?, changes, steps, notes })
     }
-}
-
-/// Every example kept is rehearsed beside the new ones, so they are all one task. Returns the steps taken.
-fn train(
-    encoder: &Encoder,
-    config: &StoreConfig,
-    knowledge: &Knowledge,
-    template: &Template,
-    generation: u64,
-    watcher: &impl Watcher,
-) -> Result<usize> {
-    let lesson = |class: &Class, mirrored: bool| {
-        let sequence = |Kept { mention, .. }: &Kept| {
-            template.mention(&if mirrored { mention.reversed() } else { mention.clone() })
-        };
-        let examples = class.examples.par_iter().map(sequence).collect::<Result<_>>()?;
-        Ok(Lesson { description: class.description(template)?, examples })
-    };
-    let sides = &[false, true][..1 + usize::from(config.has_mirrors())];
-    let lessons = sides
-        .iter()
-        .flat_map(|&mirrored| knowledge.relations.iter().map(move |class| lesson(class, mirrored)));
-    let lessons: Vec<_> = lessons.collect::<Result<_>>()?;
-    let (lessons, mut random): (Vec<_>, _) = (lessons.iter().collect(), Random::seed_from_u64(config.seed));
-    random.set_stream(1 + generation);
-    let mut sirus = Sirus::resume(encoder, config.for_training(), random)?;
-    let steps = sirus.steps_for(&lessons);
-    sirus.train(&lessons, |done| watcher.step(done, steps)).map(|_| steps)
-}
-
-fn keep_typical(examples: &mut Vec<Kept>, count: usize) {
-    let vectors: Vec<_> = examples.iter().flat_map(|kept| &kept.vector).copied().collect();
-    let (kept, mut places): (HashSet<_>, _) =
-        (most_typical(&vectors, examples[0].vector.len(), count).into_iter().collect(), 0..);
-    examples.retain(|_| places.next().is_some_and(|place| kept.contains(&place)));
 }

@@ -1,20 +1,16 @@
 //! `store.json`: the one file that says which others make up the store.
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::fs;
-use std::path::{Component, Path};
+use std::path::Path;
 
-use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::StoreConfig;
 use super::knowledge::Knowledge;
+use super::part::Part;
 use crate::data::{Relation, read_versioned, write_json};
 use crate::encoder::{Checkpoint, Encoder};
-use crate::engine::{Device, map_file};
-use crate::error::InFile;
-
+use crate::engine::Device;
 use crate::{Error, Result};
 
 pub const FILE: &str = "store.json";
@@ -28,35 +24,50 @@ pub struct Manifest {
     /// `None` until the first `learn` has finished.
     #[serde(deserialize_with = "Option::deserialize")]
     pub contents: Option<Contents>,
+    /// What `undo` brings back. Versions 1 and 2 kept nothing.
+    #[serde(default)]
+    pub previous: Option<Previous>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Previous {
+    /// The command that replaced it.
+    pub command: String,
+    pub contents: Contents,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Contents {
     pub config: StoreConfig,
-
     pub relations: Vec<Relation>,
-
     /// The examples and their vectors.
     pub knowledge: Part,
     /// A whole model, or an adapter.
     pub model: Part,
-    /// For an adapter, the model under it.
+    /// The model that training starts from. A whole model that has never trained is its own base.
     pub base: Option<Part>,
+    /// A digest of the examples and settings that the model has trained on, if it has trained.
+    #[serde(default = "unknown_training")]
+    pub trained_on: Option<String>,
+    /// Whether the base is itself a trained model, since the original could not be found.
+    #[serde(default)]
+    pub base_has_trained: bool,
 }
 
-/// A folder of the store, which never changes once it is written.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Part {
-    pub folder: String,
-    /// The CRC-32 of each file in it.
-    crc32: BTreeMap<String, u32>,
+/// Versions 1 and 2 did not record it. No digest is empty.
+fn unknown_training() -> Option<String> {
+    Some(String::new())
 }
 
 impl Manifest {
-    const FORMAT_VERSION: u32 = 2;
+    const FORMAT_VERSION: u32 = 3;
 
-    pub fn new(generation: u64, contents: Option<Contents>) -> Self {
-        Self { format_version: Self::FORMAT_VERSION, generation, contents }
+    pub fn new(generation: u64, contents: Option<Contents>, previous: Option<Previous>) -> Self {
+        Self { format_version: Self::FORMAT_VERSION, generation, contents, previous }
+    }
+
+    pub fn previous_parts(&self) -> impl Iterator<Item = &Part> {
+        self.previous.iter().flat_map(|previous| previous.contents.parts())
     }
 
     pub fn read(store: &Path) -> Result<Self> {
@@ -98,69 +109,38 @@ impl Contents {
         [&self.knowledge, &self.model].into_iter().chain(&self.base)
     }
 
-    /// What the store knows, and its encoder.
-    pub fn load(&self, store: &Path, device: &Device) -> Result<(Knowledge, Encoder)> {
-        let damaged =
-            |reason: &dyn Display| Error::file(&store.join(FILE), format!("the store is damaged: {reason}"));
-        self.config.validate().map_err(|error| damaged(&error))?;
-        let (knowledge, encoder) = (Knowledge::read(store, self)?, self.encoder(store, device)?);
-        if knowledge.background.len() != knowledge.views * encoder.width() {
-            return Err(damaged(&"its vectors are not those of its method and model"));
-        }
-        Ok((knowledge, encoder))
+    /// What the store knows.
+    pub fn knowledge(&self, store: &Path) -> Result<Knowledge> {
+        self.config.validate().map_err(|error| damaged(store, &error))?;
+        Knowledge::read(store, self)
     }
 
-    fn encoder(&self, store: &Path, device: &Device) -> Result<Encoder> {
-        self.base.iter().chain([&self.model]).try_for_each(|part| part.verify(store))?;
-        let checkpoint =
-            Checkpoint::from_copy(&store.join(&self.base.as_ref().unwrap_or(&self.model).folder))?;
-        let mut encoder = Encoder::load_as(&checkpoint, &self.config.encoder, device)?;
-        encoder.restore(&store.join(&self.model.folder)).map(|()| encoder)
-    }
-}
-
-impl Part {
-    /// Records the files that a folder has now.
-    pub fn of(store: &Path, folder: String) -> Result<Self> {
-        let (path, mut crc32) = (store.join(&folder), BTreeMap::new());
-        for entry in fs::read_dir(&path).in_file(&path)? {
-            let entry = entry.in_file(&path)?;
-            crc32.insert(entry.file_name().to_string_lossy().into_owned(), checksum(&entry.path())?);
-        }
-        Ok(Self { folder, crc32 })
-    }
-
-    pub fn verify(&self, store: &Path) -> Result<()> {
-        let is_plain = |name: &String| {
-            matches!(Path::new(name).components().collect::<Vec<_>>()[..], [Component::Normal(_)])
+    /// The encoder that made the vectors of `knowledge`.
+    pub fn encoder(&self, store: &Path, knowledge: &Knowledge, device: &Device) -> Result<Encoder> {
+        let is_adapter = self.config.encoder.lora_rank > 0;
+        let checkpoint = match self.base.as_ref().filter(|_| is_adapter) {
+            Some(base) => self.model.verify(store).and_then(|()| checkpoint_in(store, base))?,
+            None => checkpoint_in(store, &self.model)?,
         };
-        if !self.crc32.keys().chain([&self.folder]).all(is_plain) {
-            return Err(Error::file(
-                &store.join(FILE),
-                "the store is damaged: it names a file outside itself",
-            ));
-        }
-        for (file, &expected) in &self.crc32 {
-            let path = store.join(&self.folder).join(file);
-            if !path.is_file() || checksum(&path)? != expected {
-                let state = if path.is_file() { "is not as it was written" } else { "is missing" };
-                return Err(Error::file(&path, format!("the store is damaged: this file {state}")));
-            }
-        }
-        Ok(())
+        let mut encoder = Encoder::load_as(&checkpoint, &self.config.encoder, device)?;
+        encoder.restore(&store.join(&self.model.folder))?;
+        require_width(store, knowledge, &encoder)?;
+        Ok(encoder)
     }
 }
 
-fn checksum(path: &Path) -> Result<u32> {
-    let contents = map_file(path)?;
-    let pieces = contents.par_chunks(1 << 24).map(|piece| {
-        let mut hasher = crc32fast::Hasher::new();
-        hasher.update(piece);
-        hasher
-    });
-    let whole = pieces.reduce(crc32fast::Hasher::new, |mut before, after| {
-        before.combine(&after);
-        before
-    });
-    Ok(whole.finalize())
+pub fn require_width(store: &Path, knowledge: &Knowledge, encoder: &Encoder) -> Result<()> {
+    if knowledge.background.len() != knowledge.views * encoder.width() {
+        return Err(damaged(store, &"its vectors are not those of its method and model"));
+    }
+    Ok(())
+}
+
+pub fn checkpoint_in(store: &Path, part: &Part) -> Result<Checkpoint> {
+    part.verify(store)?;
+    Checkpoint::from_copy(&store.join(&part.folder))
+}
+
+fn damaged(store: &Path, reason: &dyn Display) -> Error {
+    Error::file(&store.join(FILE), format!("the store is damaged: {reason}"))
 }

@@ -22,25 +22,33 @@
 //! # Ok::<(), relata::Error>(())
 //! ```
 //!
-//! Nothing in a store changes in place. A writer adds new folders, replaces `store.json` to point at them, and only
-//! then removes the old ones.
+//! Training always starts from the model that the store was made with, so its answers follow from its examples and
+//! settings alone. Nothing in a store changes in place, and the last change can be [undone](Writer::undo).
 
 mod add;
 mod config;
 mod decoy;
+mod edit;
 mod encode;
 mod examples;
 mod knowledge;
 mod learn;
 mod manifest;
+mod notes;
+mod part;
 mod predictor;
+mod probe;
+mod revision;
+mod train;
 mod writer;
 
 pub use add::Changes;
 pub use config::StoreConfig;
+pub use edit::{Edited, Undone};
 pub use examples::Examples;
-pub use learn::{Learned, Training, Watcher};
+pub use learn::Learned;
 pub use predictor::{Predicted, Predictor};
+pub use revision::{Training, Watcher};
 pub use writer::Writer;
 
 use std::path::Path;
@@ -75,7 +83,7 @@ impl Overview {
     /// Reads a store.
     pub fn open(folder: &Path) -> Result<Self> {
         Manifest::with_latest(folder, |manifest| {
-            Knowledge::read(folder, manifest.contents(folder)?)?.overview()
+            Knowledge::read(folder, manifest.contents(folder)?)?.whole_overview()
         })
     }
 }

@@ -34,6 +34,8 @@ pub struct Predicted {
     pub mention: Mention,
     /// What relates them.
     pub answer: Answer,
+    /// Whether the model has no tokens for most of the sentence, so that the answer means little.
+    pub is_unreadable: bool,
 }
 
 type Pair = (Arc<Record>, Mention);
@@ -46,7 +48,8 @@ impl Predictor {
             if contents.relations.is_empty() {
                 return Err(Error::file(store, "the store has no relations; `relata learn` adds some"));
             }
-            let (knowledge, encoder) = contents.load(store, device)?;
+            let knowledge = contents.knowledge(store)?;
+            let encoder = contents.encoder(store, &knowledge, device)?;
             let views: Vec<_> = (0..knowledge.views).map(|view| knowledge.view(view)).collect();
             Ok(Self {
                 template: contents.config.sirus.template(&encoder)?,
@@ -83,6 +86,7 @@ impl Predictor {
     ) -> Result<(), E> {
         let (path, template, most) =
             (input.path().to_owned(), self.template.clone(), self.encoder.batch_tokens() / 4);
+        let tokenizer = self.encoder.tokenizer().clone();
         let ((pairs, read), (batches, tokenized)) = (sync_channel(256), sync_channel(1));
         // The threads are not joined: after an error here, the reader may be waiting on a terminal. Each ends when
         // the stage after it has gone.
@@ -102,7 +106,8 @@ impl Predictor {
                     let (record, mention) = pair?;
                     let sequence =
                         template.mention(&mention).map_err(|error| record.place.error(&path, error))?;
-                    Ok::<_, Error>(((record, mention), sequence))
+                    let is_unreadable = tokenizer.is_unreadable(mention.text());
+                    Ok::<_, Error>(((record, mention, is_unreadable), sequence))
                 };
                 batches.send(batch.into_par_iter().map(tokenize).collect::<Vec<_>>()).map_err(drop)
             })
@@ -111,9 +116,13 @@ impl Predictor {
             let mut good: (Vec<_>, Vec<_>) = Default::default();
             let outcome = batch.into_iter().try_for_each(|item| item.map(|item| good.extend([item])));
             let answers = good.0.into_iter().zip(self.answer(&good.1)?);
-            visit(
-                answers.map(|((record, mention), answer)| Predicted { record, mention, answer }).collect(),
-            )?;
+            let predicted = |((record, mention, is_unreadable), answer)| Predicted {
+                record,
+                mention,
+                answer,
+                is_unreadable,
+            };
+            visit(answers.map(predicted).collect())?;
             outcome?;
         }
         Ok(())

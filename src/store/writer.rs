@@ -1,23 +1,51 @@
 //! Changing a store so that a kill or a full disk leaves the old one or the new one, whole.
+//!
+//! New parts are written out of sight, noted in a journal, and moved into the store. Then `store.json` is replaced.
+//! Last, the parts that it no longer names are removed, if the journal has them. So nothing goes that is not ours.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
-use super::Overview;
-use super::knowledge::Knowledge;
-use super::manifest::{self, Contents, Manifest, Part};
-use crate::data::{Relation, claim_folder};
+use tempfile::TempDir;
+
+use super::manifest::{self, Contents, Manifest, Previous};
+use super::part::Part;
+use crate::data::{PARTIAL_PREFIX, claim_folder, read_json, sync_folder, write_json};
 use crate::error::InFile;
 use crate::{Error, Result};
 
 /// What the names of a store's folders begin with. Each ends in the generation that wrote it.
 const KINDS: [&str; 3] = ["knowledge", "model", "base"];
+/// Lists the parts that are to go unless `store.json` names them.
+const JOURNAL: &str = ".relata-journal.json";
+/// Holds the parts that only the previous state has.
+const UNDO_FOLDER: &str = "undo";
 
 /// The right to change a store, which only one process has at a time.
 pub struct Writer {
     pub(super) store: PathBuf,
     pub(super) manifest: Manifest,
     _lock: File,
+}
+
+/// Where a change writes its new parts.
+pub(super) struct Staging {
+    folder: TempDir,
+    generation: u64,
+    parts: Vec<Part>,
+}
+
+impl Staging {
+    pub fn add_part(&mut self, kind: &str, write: impl FnOnce(&Path) -> Result<()>) -> Result<Part> {
+        assert!(KINDS.contains(&kind));
+        let name = format!("{kind}-{}", self.generation);
+        let folder = self.folder.path().join(&name);
+        fs::create_dir(&folder).in_file(&folder)?;
+        write(&folder)?;
+        let part = Part::of(self.folder.path(), name)?;
+        self.parts.push(part.clone());
+        Ok(part)
+    }
 }
 
 impl Writer {
@@ -27,7 +55,7 @@ impl Writer {
             if store.join(manifest::FILE).exists() {
                 Manifest::read(store)
             } else {
-                Ok(Manifest::new(0, None))
+                Ok(Manifest::new(0, None, None))
             }
         };
         // Once before the lock, so that a folder with someone else's store.json gets no lock file.
@@ -41,80 +69,81 @@ impl Writer {
         Manifest::read(store).and_then(|_| Self::create(store))
     }
 
-    /// Removes relations and their examples, or none of them if one is unknown. `no_relation` removes those examples.
-    ///
-    /// The encoder's weights stay as they are.
-    pub fn forget(&mut self, labels: &[impl AsRef<str>]) -> Result<Overview> {
-        let contents = self.manifest.contents(&self.store)?.clone();
-        let mut knowledge = Knowledge::read(&self.store, &contents)?;
-        let (known, keys): (_, Vec<_>) =
-            (knowledge.numbers(), labels.iter().map(|label| Relation::key(label.as_ref())).collect());
-        for (label, key) in labels.iter().map(AsRef::as_ref).zip(&keys) {
-            if Relation::is_none(label) {
-                knowledge.negatives.clear();
-            } else if !known.contains_key(key) {
-                return Err(Error::file(
-                    &self.store,
-                    format!("it has no relation {label:?}; `relata relations` lists those it has"),
-                ));
-            }
-        }
-        knowledge.relations.retain(|class| !keys.contains(&Relation::key(&class.relation.id)));
-
-        self.commit(|writer| {
-            let relations = knowledge.relations.iter().map(|class| class.relation.clone()).collect();
-            Ok(Contents {
-                knowledge: writer.add_part("knowledge", |folder| knowledge.write(folder))?,
-                relations,
-
-                ..contents
-            })
-        })?;
-        knowledge.overview()
-    }
-
-    /// Makes the store what `build` returns, which may [add parts](Self::add_part).
-    pub(super) fn commit(&mut self, build: impl FnOnce(&Self) -> Result<Contents>) -> Result<()> {
+    /// Makes the store what `build` returns. What it is now is kept, to be brought back by undoing `command`.
+    pub(super) fn commit(
+        &mut self,
+        command: &str,
+        build: impl FnOnce(&mut Staging) -> Result<Contents>,
+    ) -> Result<()> {
         if self.manifest.generation == 0 {
-            // From here on, whatever a kill leaves in the folder is known to be ours.
+            // From here on, the folder is known to be a store.
             self.manifest.write(&self.store)?;
         }
-        self.sweep()?;
-        let outcome = build(self).and_then(|contents| {
-            Manifest::new(self.manifest.generation + 1, Some(contents)).write(&self.store)
-        });
-        // Whichever store the disk now has, the other's folders go.
+        let leftovers = self.tidy();
+        let outcome = self.switch(command, leftovers, build);
+        // Whichever store the disk now has, the other's parts go.
         self.manifest = Manifest::read(&self.store)?;
-        // A folder that a reader holds open may not go yet; the next writer sweeps again.
-        let _ = self.sweep();
+        self.tidy();
         outcome
     }
 
-    pub(super) fn add_part(&self, kind: &str, write: impl FnOnce(&Path) -> Result<()>) -> Result<Part> {
-        assert!(KINDS.contains(&kind));
-        let name = format!("{kind}-{}", self.manifest.generation + 1);
-        let folder = self.store.join(&name);
-        fs::create_dir(&folder).in_file(&folder)?;
-        write(&folder).and_then(|()| crate::data::sync_folder(&self.store))?;
-        Part::of(&self.store, name)
-    }
-
-    /// Removes the folders of other generations.
-    fn sweep(&self) -> Result<()> {
-        let live: Vec<_> =
-            self.manifest.contents.iter().flat_map(Contents::parts).map(|part| &part.folder).collect();
-        for entry in fs::read_dir(&self.store).in_file(&self.store)?.flatten() {
-            let name = entry.file_name().to_string_lossy().into_owned();
-            let generation = name
-                .split_once('-')
-                .filter(|(kind, _)| KINDS.contains(kind))
-                .and_then(|(_, number)| number.parse::<u64>().ok());
-            if generation.is_some_and(|generation| generation <= self.manifest.generation + 1)
-                && !live.contains(&&name)
-            {
-                fs::remove_dir_all(entry.path()).in_file(&entry.path())?;
+    /// Brings the previous state's parts back into the store, and checks them.
+    pub(super) fn restore(store: &Path, previous: &Contents) -> Result<()> {
+        for part in previous.parts() {
+            part.relocate(&store.join(UNDO_FOLDER), store)?;
+            if !part.is_in(store) {
+                return Err(Error::file(
+                    store,
+                    "nothing can be undone, since a file of the earlier state has been removed",
+                ));
             }
+            part.verify(store)?;
+            sync_folder(&store.join(&part.folder))?;
         }
         Ok(())
+    }
+
+    fn switch(
+        &self,
+        command: &str,
+        mut journal: Vec<Part>,
+        build: impl FnOnce(&mut Staging) -> Result<Contents>,
+    ) -> Result<()> {
+        let store = &self.store;
+        let is_free =
+            |generation: &u64| KINDS.iter().all(|kind| !store.join(format!("{kind}-{generation}")).exists());
+        let generation = (self.manifest.generation + 1..).find(is_free).expect("some number is free");
+        let folder = TempDir::with_prefix_in(PARTIAL_PREFIX, store).in_file(store)?;
+        let mut staging = Staging { folder, generation, parts: Vec::new() };
+        let contents = build(&mut staging)?;
+
+        journal.extend(self.manifest.previous_parts().chain(&staging.parts).cloned());
+        write_json(&store.join(JOURNAL), &journal)?;
+        for part in &staging.parts {
+            fs::rename(staging.folder.path().join(&part.folder), store.join(&part.folder)).in_file(store)?;
+        }
+        sync_folder(store)?;
+        let previous =
+            self.manifest.contents.clone().map(|contents| Previous { command: command.into(), contents });
+        Manifest::new(generation, Some(contents), previous).write(store)
+    }
+
+    /// Puts the previous state's parts away, and removes the journal's. Returns those that would not go, as may
+    /// happen while a reader has them open.
+    fn tidy(&self) -> Vec<Part> {
+        let (store, undo) = (self.store.as_path(), self.store.join(UNDO_FOLDER));
+        let live: Vec<_> = self.manifest.contents.iter().flat_map(Contents::parts).collect();
+        let previous: Vec<_> = self.manifest.previous_parts().collect();
+        let mut leftovers: Vec<Part> = read_json(&store.join(JOURNAL)).unwrap_or_default();
+        leftovers.retain(|part| !live.contains(&part) && !previous.contains(&part));
+        leftovers.retain(|part| part.remove(&[&undo, store]).is_err());
+        for part in previous.iter().filter(|part| !live.contains(part)) {
+            // A part that stays where it is serves as well.
+            let _ = part.relocate(store, &undo);
+        }
+        if leftovers.is_empty() {
+            let _ = fs::remove_file(store.join(JOURNAL));
+        }
+        leftovers
     }
 }

@@ -144,3 +144,14 @@ fn broken_checkpoints_are_named() {
     fails(&mut sandbox.embed(TEXT), "has no model.safetensors");
     fails(&mut sandbox.command("embed --model ./nowhere"), "./nowhere is neither a folder nor a Hub id");
 }
+
+#[test]
+fn a_tokenizer_that_is_cut_anywhere_is_named() {
+    let sandbox = Sandbox::new();
+    let whole = fs::read_to_string(sandbox.path("model/tokenizer.json")).unwrap();
+    let in_decoder = whole.find("\"decoder\"").unwrap() + 20;
+    for length in (0..whole.len() - 2).step_by(whole.len() / 8).chain([in_decoder]) {
+        sandbox.write("model/tokenizer.json", &whole.as_bytes()[..length]);
+        fails(&mut sandbox.embed(TEXT), "tokenizer.json: it is truncated or damaged");
+    }
+}

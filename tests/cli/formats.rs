@@ -19,7 +19,7 @@ pub fn read(input: Input) -> Result<Vec<String>, String> {
     outcome.map(|()| pairs).map_err(|error| error.to_string())
 }
 
-fn parse(contents: impl Into<Vec<u8>>) -> Result<Vec<String>, String> {
+pub fn parse(contents: impl Into<Vec<u8>>) -> Result<Vec<String>, String> {
     read(Input::new(Cursor::new(contents.into()), "in".as_ref()))
 }
 

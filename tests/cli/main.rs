@@ -6,6 +6,7 @@ mod common;
 #[path = "../emulator/mod.rs"]
 mod emulator;
 
+mod annotated;
 mod checkpoints;
 mod continual;
 mod data_files;
@@ -18,13 +19,19 @@ mod episodic;
 mod formats;
 #[cfg(target_os = "linux")]
 mod gpu_libraries;
+mod hub;
 mod methods;
+mod misreads;
 mod public_data;
 mod report;
 mod store;
+mod store_history;
 mod store_safety;
+#[cfg(target_os = "linux")]
+mod streams;
 mod sweep;
 mod tutorial;
+mod workbooks;
 
 use std::fs;
 use std::io::Write;
@@ -36,7 +43,9 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 fn relata() -> Command {
-    Command::new(env!("CARGO_BIN_EXE_relata"))
+    let mut command = Command::new(env!("CARGO_BIN_EXE_relata"));
+    command.env("HF_HUB_OFFLINE", "1");
+    command
 }
 
 /// Standard output and standard error of a command that must succeed.
@@ -83,12 +92,8 @@ impl Sandbox {
     fn cache_as(&self, id: &str, folder: &str) {
         let (repository, commit) = (self.path(&format!("hub/models--{id}")), "a".repeat(40));
         copy_folder(&self.path(folder), &repository.join("snapshots").join(&commit));
-        for (file, text) in
-            [("refs/main".into(), &commit[..]), (format!(".no_exist/{commit}/model.safetensors"), "")]
-        {
-            fs::create_dir_all(repository.join(&file).parent().unwrap()).unwrap();
-            fs::write(repository.join(file), text).unwrap();
-        }
+        fs::create_dir_all(repository.join("refs")).unwrap();
+        fs::write(repository.join("refs/main"), commit).unwrap();
     }
 
     /// The arguments are split at spaces, and paths in them are inside the sandbox.

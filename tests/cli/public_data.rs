@@ -91,6 +91,29 @@ fn published_files_of_every_format_read_whole() {
 }
 
 #[test]
+fn published_annotated_files_give_every_fact() {
+    let Some(data) = public_data() else { return };
+    for (file, documents, facts) in [
+        ("formats/brat-060.ann", 1, 7),
+        ("formats/doccano-example.jsonl", 1, 3),
+        ("formats/prodigy-rel.jsonl", 30, 53),
+        ("formats/dygie-scierc-dev.json", 52, 65),
+        ("formats/redocred-dev.json", 20, 853),
+        ("CoNLL04/dev.json", 231, 343),
+        ("SciERC/dev.json", 275, 455),
+    ] {
+        let mut counts = (0, 0);
+        let count = |record: relata::data::Record| {
+            counts.0 += 1;
+            counts.1 += record.examples().unwrap().iter().filter(|(label, _)| label.is_some()).count();
+            Ok(())
+        };
+        Input::open(&data.join(file)).unwrap().for_each(count).unwrap();
+        assert_eq!(counts, (documents, facts), "{file}");
+    }
+}
+
+#[test]
 fn the_pinned_checksums_are_those_of_the_published_files() {
     let Some(data) = public_data() else { return };
     let content = |path: PathBuf| {

@@ -6,7 +6,7 @@ use relata::protocol::Results;
 use relata::report::Comparison;
 use serde_json::{Value, json};
 
-use crate::{Sandbox, fails};
+use crate::{Sandbox, fails, succeeds};
 
 fn run(sandbox: &Sandbox, out: &str, settings: &str) {
     sandbox.run(&format!("continual data/split --model model --device cpu:f32 --out {out} {settings}"));
@@ -149,4 +149,22 @@ fn a_label_names_what_was_changed_and_a_key_with_no_effect_is_pointed_out() {
     let (_, messages) =
         crate::succeeds(&mut sandbox.continual("--seed 1 --method relata --set clustering=dbscan"));
     assert_eq!(messages.matches("has no effect").count(), 1, "{messages}");
+}
+
+#[test]
+fn a_page_or_an_adapter_that_is_not_ours_is_left_alone() {
+    let sandbox = Sandbox::new();
+    std::fs::create_dir_all(sandbox.path("out/adapter-100")).unwrap();
+    let mine = ["out/report.html", "out/adapter-100/adapter_config.json", "mine.html"];
+    mine.iter().for_each(|file| sandbox.write(file, "mine"));
+    fails(&mut sandbox.continual("--seeds 100"), "report.html: this is not a report of relata's");
+    std::fs::rename(sandbox.path(mine[0]), sandbox.path("moved")).unwrap();
+    fails(&mut sandbox.continual("--seeds 100 --set lora_rank=4"), "adapter-100: relata would write here");
+    for seed in [200, 300] {
+        succeeds(&mut sandbox.continual(&format!("--seeds {seed} --set lora_rank=4")));
+    }
+    fails(&mut sandbox.command("report out --out mine.html"), "mine.html: this is not a report");
+    for file in ["moved", mine[1], mine[2]] {
+        assert_eq!(std::fs::read(sandbox.path(file)).unwrap(), b"mine");
+    }
 }

@@ -9,7 +9,7 @@ use crate::common::{assert_close, read_tensors};
 use crate::{Sandbox, fails, succeeds};
 
 /// The tiny models have random weights, so they need more training than real ones do.
-const EAGERLY: &str = "--device cpu:f32 --set learning_rate=0.003 --set epochs=60 --set dropout=0";
+pub const EAGERLY: &str = "--device cpu:f32 --set learning_rate=0.003 --set epochs=60 --set dropout=0";
 
 pub const UNTRAINED: &str = "learn store supplies.csv --model model --no-train";
 

@@ -8,13 +8,13 @@ use serde_json::Value;
 
 use crate::common::{assert_close, project};
 use crate::store::{UNTRAINED, known};
-use crate::{Sandbox, copy_folder, fails};
+use crate::{Sandbox, copy_folder, fails, succeeds};
 
-const MORE: &str = "learn store licenses.jsonl --device cpu:f32 --set epochs=1 --set learning_rate=0.01";
+const MORE: &str = "learn store licenses.jsonl --device cpu:f32 --set epochs=1 --set learning_rate=0.0003";
 const PREDICT: &str = "predict store sentences.jsonl --top 9 --device cpu:f32";
 
 /// The paths of all that is in a folder, sorted.
-fn listing(folder: &Path) -> Vec<String> {
+pub fn listing(folder: &Path) -> Vec<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     let mut paths: Vec<_> = entries
         .flat_map(|entry| [listing(&entry.path()), vec![entry.path().display().to_string()]].concat())
@@ -32,6 +32,9 @@ fn replace_store(sandbox: &Sandbox, with: &str) {
 fn prepare(change: &str) -> (Sandbox, [String; 2]) {
     let sandbox = Sandbox::new();
     sandbox.run(UNTRAINED);
+    if change == "undo store" {
+        sandbox.run(MORE);
+    }
     copy_folder(&sandbox.path("store"), &sandbox.path("old"));
     let answers = [sandbox.run(PREDICT), sandbox.run(change), sandbox.run(PREDICT)];
     replace_store(&sandbox, "old");
@@ -42,7 +45,7 @@ fn prepare(change: &str) -> (Sandbox, [String; 2]) {
 
 #[test]
 fn a_kill_at_any_moment_leaves_the_old_store_or_the_new() {
-    for change in [MORE, "forget store sues"] {
+    for change in [MORE, "forget store sues", "undo store"] {
         let (sandbox, [old, new]) = prepare(change);
         for moment in 1..=24 {
             replace_store(&sandbox, "old");
@@ -58,6 +61,53 @@ fn a_kill_at_any_moment_leaves_the_old_store_or_the_new() {
             assert_eq!(sandbox.run(PREDICT), new, "{change}, killed at change {moment}");
         }
     }
+}
+
+#[test]
+fn what_a_kill_leaves_goes_with_the_next_changes() {
+    let (sandbox, _) = prepare(MORE);
+    for entries in 1..=12 {
+        replace_store(&sandbox, "old");
+        let before = listing(&sandbox.path("store")).len();
+        sandbox.kill_when(MORE, || listing(&sandbox.path("store")).len() >= before + entries);
+        for change in [MORE, "forget store sues --no-train", "forget store supplies --no-train"] {
+            sandbox.run(change);
+        }
+        let mut kinds: Vec<_> = (fs::read_dir(sandbox.path("store")).unwrap().flatten())
+            .map(|entry| entry.file_name().to_string_lossy().trim_end_matches(char::is_numeric).to_owned())
+            .collect();
+        kinds.sort();
+        assert_eq!(kinds, [".relata-lock", "base-", "knowledge-", "model-", "store.json", "undo"]);
+    }
+}
+
+#[test]
+fn a_writer_removes_only_what_it_wrote() {
+    let sandbox = Sandbox::new();
+    fs::create_dir(sandbox.path("store")).unwrap();
+    sandbox.write("store/.DS_Store", "mine");
+    sandbox.run(UNTRAINED);
+    let mine = [
+        "model-0/a",
+        "base-1/config.json",
+        "knowledge-01/a",
+        "knowledge-1/notes",
+        "model-1/notes",
+        "model-2/config.json",
+        "undo/a",
+        ".DS_Store",
+    ];
+    for file in mine.map(|file| sandbox.path("store").join(file)) {
+        fs::create_dir_all(file.parent().unwrap()).unwrap();
+        fs::write(file, "mine").unwrap();
+    }
+    for change in [MORE, "undo store", "forget store sues", "rename store supplies sells", MORE] {
+        sandbox.run(change);
+        for file in mine {
+            assert_eq!(fs::read(sandbox.path("store").join(file)).unwrap(), b"mine", "{file} after {change}");
+        }
+    }
+    assert_eq!(listing(&sandbox.path("store/knowledge-1")).len(), 1);
 }
 
 #[test]
@@ -138,7 +188,7 @@ fn a_damaged_or_newer_store_is_refused_by_name() {
         refused(&format!("{file}: the store is damaged: this file is missing"));
     }
     for (from, to, message) in [
-        ("\"format_version\": 2", "\"format_version\": 3", "store.json: format version 3 is newer"),
+        ("\"format_version\": 3", "\"format_version\": 4", "store.json: format version 4 is newer"),
         ("\"contents\"", "\"cont", "store.json: this is damaged"),
         ("\"relata\"", "\"sirus\"", "its vectors are not those of its method"),
         ("\"shrinkage\": 1.0", "\"shrinkage\": -1", "shrinkage must be"),
@@ -166,7 +216,7 @@ fn a_folder_that_is_not_a_store_is_left_alone() {
 /// The fixtures are never made again: every release must open them.
 #[test]
 fn a_store_of_each_format_version_answers_as_it_did_and_learns_on() {
-    for kind in ["store-v1/whole", "store-v1/adapter", "store-v2/whole"] {
+    for kind in ["store-v1/whole", "store-v1/adapter", "store-v2/whole", "store-v3/whole"] {
         let (sandbox, fixture) = (Sandbox::new(), project("tests/fixtures").join(kind));
         copy_folder(&fixture, &sandbox.path("store"));
         let expected = fs::read_to_string(fixture.with_extension("jsonl")).unwrap();
@@ -179,7 +229,42 @@ fn a_store_of_each_format_version_answers_as_it_did_and_learns_on() {
                 [answer, &expected].map(|answer| [answer["confidence"].as_f64().unwrap() as f32]);
             assert_close("confidence", &actual, &expected, 1e-3, 1.0);
         }
-        sandbox.run(MORE);
+        sandbox.run("learn store licenses.jsonl --device cpu:f32");
         assert!(known(&sandbox).iter().map(|(_, count)| *count).eq([5; 5]));
+        sandbox.run("undo store");
+        assert_eq!(sandbox.json("predict store held-out.txt --device cpu:f32"), answers);
     }
+}
+
+#[test]
+fn an_earlier_store_trains_from_its_original_model_once_that_can_be_found() {
+    let sandbox = Sandbox::new();
+    copy_folder(&project("tests/fixtures/store-v2/whole"), &sandbox.path("store"));
+    let run =
+        |arguments: &str| succeeds(sandbox.command(arguments).env("HF_HUB_CACHE", sandbox.path("hub"))).1;
+    let note = "starts from the weights that it had then";
+    assert!(run(MORE).contains(note));
+    sandbox.cache_as("tests--tiny-bert", "model");
+    assert!(!run("forget store sues").contains(note));
+    let manifest: Value =
+        serde_json::from_slice(&fs::read(sandbox.path("store/store.json")).unwrap()).unwrap();
+    let base = sandbox.path("store").join(manifest["contents"]["base"]["folder"].as_str().unwrap());
+    assert!(
+        fs::read(base.join("model-0.safetensors")).unwrap()
+            == fs::read(sandbox.path("model/model.safetensors")).unwrap()
+    );
+}
+
+/// Earlier releases took these for two relations, and that for a relation.
+#[test]
+fn labels_that_are_read_differently_now_stay_as_a_store_has_them() {
+    let sandbox = Sandbox::new();
+    copy_folder(&project("tests/fixtures/store-v2/labels"), &sandbox.path("store"));
+    let labels = || known(&sandbox).into_iter().map(|(label, _)| label).collect::<Vec<_>>();
+    assert_eq!(labels(), ["1", "1.0", "false", "NaN"]);
+    for change in ["rename store 1.0 1", "rename store false no_relation", "forget store NaN"] {
+        sandbox.run(&format!("{change} --no-train"));
+    }
+    assert_eq!(known(&sandbox), [("1".into(), 2)]);
+    assert_eq!(sandbox.json("relations store --json")[0]["negatives"], 1);
 }

@@ -76,21 +76,21 @@ impl Server {
         persist(|| self.receive_once(wanted, file, progress), length)
     }
 
-    /// A large file's redirect leads to another host, and has the description itself.
+    /// Follows redirects within the Hub. A large file's leads to another host, and has the description itself.
     fn ask_once(&self, mut url: String) -> Result<Announced, Failure> {
-        let mut commit = None;
-        for _ in 0..MOST_REDIRECTS {
+        let mut responses = Vec::new();
+        while responses.len() < MOST_REDIRECTS {
             let response =
                 self.authorised(self.asking.head(&url)).config().max_redirects(0).build().call()?;
             let status = response.status();
             if !status.is_success() && !status.is_redirection() {
                 return Err(Failure::Status(status));
             }
-            commit = header(&response, "x-repo-commit").map(String::from).or(commit);
-            let is_described = status.is_success() || header(&response, "x-linked-size").is_some();
-            match header(&response, "location").and_then(|location| self.within_hub(location)) {
-                Some(next) if !is_described => url = next,
-                _ => return describe(url, commit, &response),
+            let next = header(&response, "location").and_then(|location| self.within_hub(location));
+            responses.push(response);
+            match next {
+                Some(next) if status.is_redirection() => url = next,
+                _ => return describe(url, &responses),
             }
         }
         Err(Failure::Answer("redirects without end"))
@@ -167,11 +167,13 @@ fn persist<T>(attempt: impl Fn() -> Result<T, Failure>, reached: impl Fn() -> u6
     }
 }
 
-fn describe(url: String, commit: Option<String>, response: &Response<Body>) -> Result<Announced, Failure> {
-    let etag = header(response, "x-linked-etag").or(header(response, "etag"));
+fn describe(url: String, responses: &[Response<Body>]) -> Result<Announced, Failure> {
+    let of_any = |name| responses.iter().find_map(|response| header(response, name));
+    let of_file = |name| header(responses.last().filter(|last| last.status().is_success())?, name);
+    let commit = of_any("x-repo-commit").map(String::from);
+    let etag = of_any("x-linked-etag").or(of_file("etag")).or(of_any("etag"));
     let etag = etag.map(|etag| etag.trim_start_matches("W/").trim_matches('"').to_owned());
-    let own_length = header(response, "content-length").filter(|_| response.status().is_success());
-    let bytes = header(response, "x-linked-size").or(own_length).and_then(|bytes| bytes.parse().ok());
+    let bytes = of_any("x-linked-size").or(of_file("content-length")).and_then(|bytes| bytes.parse().ok());
     // Both become names of files.
     let is_name = |text: &String| {
         !text.is_empty() && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '-' || c == '_')

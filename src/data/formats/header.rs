@@ -1,0 +1,71 @@
+//! A table's header, and the records under it.
+
+use super::marks::{from_marks_or, has_marks};
+use super::record::not_blank;
+use super::spans::{Characters, Unit, by_name};
+use super::{Found, Place, Record};
+use crate::data::Document;
+use crate::data::table::{self, Columns};
+
+const TEXT: &[&str] = &["text", "sentence"];
+const HEAD: &[&str] = &["head", "subject", "entity1", "entity_1", "e1"];
+const TAIL: &[&str] = &["tail", "object", "entity2", "entity_2", "e2"];
+const RELATION: &[&str] = &["relation", "label"];
+
+pub struct Header(pub Columns);
+
+impl Header {
+    /// A lone `text` is a header too, of a column of marked sentences.
+    pub fn of(fields: &[String]) -> Option<Self> {
+        let columns = Columns::new(fields);
+        (columns.find(TEXT).is_some() && !fields.iter().any(|field| has_marks(field)))
+            .then_some(Self(columns))
+    }
+
+    pub fn check(&self) -> Found<()> {
+        let count = |name: &str| self.0.0.iter().filter(|other| *other == name).count();
+        match [TEXT, HEAD, TAIL, RELATION].concat().into_iter().find(|name| count(name) > 1) {
+            Some(twice) => Err(format!("two columns are called {twice}")),
+            None => Ok(()),
+        }
+    }
+
+    /// `None` for a row that holds no record: an empty one, a rule, or this header again.
+    pub fn record(&self, number: usize, fields: &[String]) -> Found<Option<Record>> {
+        if table::is_filler(fields) || Columns::new(fields).0 == self.0.0 {
+            return Ok(None);
+        }
+        let field = |names: &[&str]| self.0.get(fields, names);
+        let text = field(TEXT).ok_or("the text is empty")?;
+        let unmarked =
+            || Document::pair(text, self.entity(fields, text, HEAD)?, self.entity(fields, text, TAIL)?);
+        let document = from_marks_or(text, [HEAD, TAIL].map(field), unmarked)?;
+        let mut record = Record::new(Place::Line(number), document, field(RELATION));
+        record.id = not_blank(field(&["id"])).map(Into::into);
+        record.description = not_blank(field(&["description"]));
+        Ok(Some(record))
+    }
+
+    fn entity(&self, fields: &[String], text: &str, names: &[&str]) -> Found<std::ops::Range<usize>> {
+        let offset = |ending: &str| {
+            let given = names.iter().find_map(|name| self.0.get(fields, &[&format!("{name}_{ending}")]));
+            // A spreadsheet may write 12 as 12.0.
+            let parsed = given.map(|offset| offset.trim().trim_end_matches(".0").parse());
+            parsed.transpose().map_err(|_| format!("{}_{ending} must be a whole number from 0", names[0]))
+        };
+        let start = match offset("start")? {
+            None => offset("offset")?,
+            start => start,
+        };
+        match (start, self.0.get(fields, names)) {
+            (Some(start), name) => Characters::new(text, Unit::Characters).span(start, offset("end")?, name),
+            (None, Some(name)) => by_name(text, name),
+            (None, None) if self.0.find(names).is_some() => Err(format!("the row has no {}", names[0])),
+            (None, None) => Err(format!(
+                "the header has no column called {}, and the text has no marks; its columns are {}",
+                names[0],
+                self.0.0.join(", ")
+            )),
+        }
+    }
+}
