@@ -71,6 +71,18 @@ impl Error {
         }
     }
 
+    pub(crate) fn require_positive(settings: &[(&str, f64)]) -> Result<()> {
+        Self::require("above 0", |x| x > 0.0, settings)
+    }
+
+    pub(crate) fn require_not_negative(settings: &[(&str, f64)]) -> Result<()> {
+        Self::require("at least 0", |x| x >= 0.0, settings)
+    }
+
+    pub(crate) fn require_share(key: &str, value: f64) -> Result<()> {
+        Self::require("from 0 to 1", |x| (0.0..=1.0).contains(&x), &[(key, value)])
+    }
+
     pub(crate) fn require_probability(key: &str, value: f64) -> Result<()> {
         Self::require("at least 0 and below 1", |x| (0.0..1.0).contains(&(x as f32)), &[(key, value)])
     }

@@ -1,9 +1,17 @@
 //! relata teaches a language model new relations between entities from a few examples each, without
 //! forgetting the ones it knows.
 //!
-//! To keep what is learned on disk, start at [`store`]. The example here is SIRUS's; [`method::Relata`] is more accurate.
+//! Three handles serve most programs. Each owns all that it needs, and is `Send` and `Sync`.
 //!
-//! # Learn, learn more, predict
+//! | Handle | Job |
+//! |---|---|
+//! | [`Writer`] | teaches a [store] on disk relations of your own |
+//! | [`Predictor`] | answers from a store |
+//! | [`ContinualLearner`] | learns task after task in memory, by any of the methods |
+//!
+//! The layers below them are for research. What lives on a device there stays on the thread that opened it.
+//!
+//! # SIRUS, from its parts
 //!
 //! ```
 //! use relata::data::Mention;
@@ -19,7 +27,11 @@
 //! let mut encoder = Encoder::load(&Checkpoint::find(model, |_, _| {})?, &device)?;
 //! let config = SirusConfig::default();
 //! # // The test's model has random weights, so it needs more training than BERT does.
-//! # let config = SirusConfig { learning_rate: 3e-3, epochs: 60, memory_size: 2, dropout: 0.0, ..config };
+//! # let mut config = config;
+//! # config.training.learning_rate = 3e-3;
+//! # config.training.epochs = 60;
+//! # config.training.memory_size = 2;
+//! # config.training.dropout = 0.0;
 //! let template = config.template(&encoder)?;
 //! let mut sirus = Sirus::new(&mut encoder, config, 100)?;
 //!
@@ -56,19 +68,31 @@
 //! | [`report`] | tables of results, and the page that compares runs |
 //! | [`store`] | relations of your own, on disk: learn, predict and forget |
 //! | [`protocol`] | whole experiments, their configs and their run folders |
-//! | [`method`] | [relata's own](method::Relata), SIRUS, HPCL and the training loop |
+//! | [`method`] | [relata's own](method::Relata), SIRUS, their baselines, and HPCL |
 //! | [`encoder`] | checkpoints, tokenizers, templates, BERT, Llama and Mistral: texts in, vectors out |
 //! | [`engine`] | tensors, the tape, Adam, the CPU and CUDA |
 //! | [`data`] | examples, relations and their files |
 #![warn(missing_docs)]
 
+mod config;
 pub mod data;
 pub mod encoder;
 pub mod engine;
 mod error;
+mod learner;
 pub mod method;
 pub mod protocol;
 pub mod report;
 pub mod store;
 
+pub use config::Overrides;
+pub use data::{Mention, Relation};
+pub use engine::DeviceChoice;
 pub use error::{Error, Result};
+pub use learner::ContinualLearner;
+pub use store::{Predictor, Writer};
+
+const _: () = {
+    const fn is_shareable<T: Send + Sync>() {}
+    is_shareable::<(ContinualLearner, Predictor, Writer)>();
+};

@@ -23,15 +23,17 @@ impl Bench<'_> {
         let crossings =
             |cols: usize, passes: [usize; 2]| passes.map(|passes| Bytes(passes * tokens * cols * element));
 
-        let (x, gamma) = (self.activations(tokens, WIDTH)?, self.leaf(DType::F32, 1, WIDTH)?.value);
+        let x = self.activations(tokens, WIDTH)?;
+        let gamma = self.leaf(DType::F32, 1, WIDTH)?.value;
         self.op("rms_norm", &size(WIDTH), crossings(WIDTH, [2, 5]), &[&x], |tape| {
             tape.rms_norm(&x, &gamma, 1e-5)
         })?;
         let x = self.activations(tokens, 2 * INNER)?;
         self.op("swiglu", &size(INNER), crossings(INNER, [3, 8]), &[&x], |tape| tape.swiglu(&x))?;
 
-        let (cols, spans, rotary) =
-            (WIDTH + 2 * KEYS, self.spans(tokens, 64)?, Rotary::new(self.device, &[0.1; 64], 64, 40)?);
+        let cols = WIDTH + 2 * KEYS;
+        let spans = self.spans(tokens, 64)?;
+        let rotary = Rotary::new(self.device, &[0.1; 64], 64, 40)?;
         let x = self.activations(tokens, cols)?;
         self.op("rope", &size(cols), crossings(cols, [2, 4]), &[&x], |tape| tape.rope(&x, &spans, &rotary))?;
         let heads = Heads { count: 32, kv_count: 8, reach: [Heads::UNLIMITED, 0], scale: 0.09 };
@@ -49,15 +51,17 @@ impl Bench<'_> {
             ("down", INNER, &[WIDTH]),
         ];
         for (group, inputs, parts) in groups {
-            let (name, outputs) = (format!("lora {group}"), parts.iter().sum());
+            let name = format!("lora {group}");
+            let outputs = parts.iter().sum();
             if !self.table.wants("kernel", &name) {
                 continue;
             }
             let weight = Parameter::frozen(self.leaf(self.device.frozen_type(), outputs, inputs)?.value)?;
-            let (x, flops) = (self.activations(tokens, inputs)?, 2 * tokens * inputs * outputs);
+            let x = self.activations(tokens, inputs)?;
+            let flops = 2 * tokens * inputs * outputs;
             for rank in [0, 8, 64] {
-                let (a, b) =
-                    (self.weight(parts.len() * rank.max(8), inputs)?, self.weight(rank.max(8), outputs)?);
+                let a = self.weight(parts.len() * rank.max(8), inputs)?;
+                let b = self.weight(rank.max(8), outputs)?;
                 let splits = (1..parts.len()).map(|part| parts[..part].iter().sum()).collect();
                 let lora = (rank > 0).then(|| Lora {
                     a: a.clone(),
@@ -66,10 +70,8 @@ impl Bench<'_> {
                     scale: 2.0,
                     dropout: 0.05,
                 });
-                let (layer, size) = (
-                    Dense { weight: weight.clone(), bias: None, lora },
-                    format!("{tokens} tokens, rank {rank}"),
-                );
+                let layer = Dense { weight: weight.clone(), bias: None, lora };
+                let size = format!("{tokens} tokens, rank {rank}");
                 self.op(&name, &size, [Flops(flops), Flops(2 * flops)], &[&x, &a.var, &b.var], |tape| {
                     tape.dense(&x, &layer, None)
                 })?;

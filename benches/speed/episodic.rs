@@ -19,9 +19,13 @@ pub const ROWS: [&str; 2] = ["episodic step", "episodic eval"];
 impl Bench<'_> {
     /// 10-way episodes of BERT-base's features, with 30 texts of 40 tokens each.
     pub fn episodes(&mut self, episodes: usize) -> Result<()> {
-        let (rows, cols) = (10 * episodes, 1536);
+        let rows = 10 * episodes;
+        let cols = 1536;
         let [base, q, kv] = [cols, cols, 2 * cols].map(|cols| self.leaf(DType::F32, rows, cols));
-        let (base, q, kv, size) = (base?, q?, kv?, format!("{episodes} x 10 x {cols}"));
+        let base = base?;
+        let q = q?;
+        let kv = kv?;
+        let size = format!("{episodes} x 10 x {cols}");
         let crossings = |passes: [usize; 2]| passes.map(|passes| Bytes(passes * 4 * rows * cols));
         self.op("cross_attention", &size, crossings([5, 12]), &[&base, &q, &kv], |tape| {
             tape.cross_attention(&base, &q, &kv, 10)
@@ -35,8 +39,8 @@ impl Bench<'_> {
         })?;
 
         let texts = 30 * episodes.min(32);
-        let (x, offsets) =
-            (self.activations(40 * texts, 768)?, self.integers((0..=texts).map(|text| 40 * text))?);
+        let x = self.activations(40 * texts, 768)?;
+        let offsets = self.integers((0..=texts).map(|text| 40 * text))?;
         let bytes = x.value.count() * x.value.dtype().size();
         self.op(
             "local_pool",
@@ -49,18 +53,17 @@ impl Bench<'_> {
 }
 
 pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Table) -> Result<()> {
-    let (checkpoint, mut random) = (&workload.checkpoint, Random::seed_from_u64(0));
+    let checkpoint = &workload.checkpoint;
+    let mut random = Random::seed_from_u64(0);
     let encoder = Encoder::load_as(checkpoint, &checkpoint.training_config(None), device)?;
-    let (model, pool) = (
-        Hpcl::new(encoder, HpclConfig::default(), &mut random)?,
-        Pool::read(&workload.data.join("test_0.txt"), &Glossary::default())?,
-    );
+    let model = Hpcl::new(encoder, HpclConfig::default(), &mut random)?;
+    let pool = Pool::read(&workload.data.join("test_0.txt"), &Glossary::default())?;
     let texts = model.tokenize(&pool.corpus)?;
     let settings = [(5, 1), (5, 5), (10, 1), (10, 5)].map(|(way, shot)| Setting { way, shot });
     pool.check(settings[3], 1)?;
     if table.wants("model", ROWS[0]) {
-        let (adam, loss) =
-            (Adam::with_decay(&model.parameters(), 0.01)?, HpclLoss { model: &model, texts: &texts });
+        let adam = Adam::with_decay(&model.parameters(), 0.01)?;
+        let loss = HpclLoss { model: &model, texts: &texts };
         let seconds =
             step_seconds(device, &adam, &loss, profile, 4, || pool.draw(settings[2], 4, &mut random))?;
         table.add(ROWS[0], "4 x 10-way 1-shot", seconds, Latency)?;

@@ -31,6 +31,8 @@ pub fn run(device: &Device, table: &mut Table) -> Result<()> {
     [4, rows / 4].into_iter().try_for_each(|episodes| bench.episodes(episodes))?;
     bench.losses(16, 500, 80)?;
     bench.losses(rows, rows, rows)?;
+    bench.baselines(160, 80)?;
+    bench.baselines(rows, rows)?;
     [80, 1024].into_iter().try_for_each(|relations| bench.clustering(relations))?;
     bench.adam()
 }
@@ -73,14 +75,13 @@ impl Bench<'_> {
 
     fn layers(&mut self, tokens: usize) -> Result<()> {
         let element = self.device.activation_type().size();
-        let (x, skip, wide) = (
-            self.activations(tokens, WIDTH)?,
-            self.activations(tokens, WIDTH)?,
-            self.activations(tokens, INNER)?,
-        );
+        let x = self.activations(tokens, WIDTH)?;
+        let skip = self.activations(tokens, WIDTH)?;
+        let wide = self.activations(tokens, INNER)?;
         for outputs in [WIDTH, INNER] {
-            let (weight, bias, flops) =
-                (self.weight(outputs, WIDTH)?, self.weight(1, outputs)?, 2 * tokens * WIDTH * outputs);
+            let weight = self.weight(outputs, WIDTH)?;
+            let bias = self.weight(1, outputs)?;
+            let flops = 2 * tokens * WIDTH * outputs;
             let size = format!("{tokens} x {WIDTH} x {outputs}");
             self.op(
                 "linear",
@@ -90,7 +91,8 @@ impl Bench<'_> {
                 |tape| tape.linear(&x, &weight, Some(&bias)),
             )?;
         }
-        let (bias, bytes) = (self.weight(1, INNER)?, tokens * INNER * element);
+        let bias = self.weight(1, INNER)?;
+        let bytes = tokens * INNER * element;
         self.op(
             "gelu",
             &format!("{tokens} x {INNER}"),
@@ -105,8 +107,8 @@ impl Bench<'_> {
             beta: self.weight(1, WIDTH)?,
             epsilon: 1e-12,
         };
-        let (leaves, bytes) =
-            ([&x, &skip, &norm.bias.var, &norm.gamma.var, &norm.beta.var], tokens * WIDTH * element);
+        let leaves = [&x, &skip, &norm.bias.var, &norm.gamma.var, &norm.beta.var];
+        let bytes = tokens * WIDTH * element;
         self.op(
             "norm",
             &format!("{tokens} x {WIDTH}"),
@@ -119,8 +121,8 @@ impl Bench<'_> {
     fn lookups(&mut self, tokens: usize) -> Result<()> {
         let (x, size) = (self.activations(tokens, WIDTH)?, format!("{tokens} x {WIDTH}"));
         let bytes = tokens * WIDTH * x.value.dtype().size();
-        let (reversed, offsets) =
-            (self.integers((0..tokens).rev())?, self.integers((0..=tokens).step_by(16))?);
+        let reversed = self.integers((0..tokens).rev())?;
+        let offsets = self.integers((0..=tokens).step_by(16))?;
         self.op("gather", &size, [Bytes(2 * bytes), Bytes(4 * bytes)], &[&x], |tape| {
             tape.gather(&x, &reversed, tokens)
         })?;
@@ -130,7 +132,8 @@ impl Bench<'_> {
         let mut parameters = Parameters::new(self.device);
         let table =
             parameters.add_table(&Initial { cols: WIDTH, values: noise(30_050 * WIDTH) }, 0..30_050)?;
-        let (_adam, plain) = (Adam::new(&[&parameters])?, self.feed.clone());
+        let _adam = Adam::new(&[&parameters])?;
+        let plain = self.feed.clone();
         let rows: Vec<_> =
             (0..tokens as i32).map(|token| [token * 7919 % 30_000, 30_000 + token % 50]).collect();
         Lookup::feed(&mut self.feed, &rows, tokens);
@@ -146,7 +149,8 @@ impl Bench<'_> {
         let qkv = self.activations(tokens, 3 * WIDTH)?;
         let spans = self.spans(tokens, length)?;
         // On a GPU, short sequences are bound by memory and not by the tensor cores.
-        let (bytes, flops) = (tokens * WIDTH * 2, 4 * tokens * length * WIDTH);
+        let bytes = tokens * WIDTH * 2;
+        let flops = 4 * tokens * length * WIDTH;
         let work = if self.device.is_gpu() && length <= 128 {
             [Bytes(4 * bytes), Bytes(12 * bytes)]
         } else if self.device.is_gpu() {
@@ -160,11 +164,9 @@ impl Bench<'_> {
     }
 
     fn losses(&mut self, rows: usize, bank: usize, classes: usize) -> Result<()> {
-        let (a, b, flops) = (
-            self.leaf(DType::F32, rows, WIDTH)?,
-            self.leaf(DType::F32, bank, WIDTH)?,
-            2 * rows * bank * WIDTH,
-        );
+        let a = self.leaf(DType::F32, rows, WIDTH)?;
+        let b = self.leaf(DType::F32, bank, WIDTH)?;
+        let flops = 2 * rows * bank * WIDTH;
         self.op(
             "cosine",
             &format!("{rows} x {bank} x {WIDTH}"),
@@ -173,11 +175,9 @@ impl Bench<'_> {
             |tape| tape.cosine(&a, &b),
         )?;
 
-        let (scores, labels, bytes) = (
-            self.leaf(DType::F32, rows, bank)?,
-            self.integers((0..rows).map(|row| row % 80))?,
-            4 * rows * bank,
-        );
+        let scores = self.leaf(DType::F32, rows, bank)?;
+        let labels = self.integers((0..rows).map(|row| row % 80))?;
+        let bytes = 4 * rows * bank;
         let contrast = Contrast {
             row_labels: labels.clone(),
             column_labels: self.integers((0..bank).map(|column| column % 80))?,
@@ -201,8 +201,10 @@ impl Bench<'_> {
             |tape| tape.margin(&scores, &contrast.row_labels, &contrast.column_labels, 0.3),
         )?;
 
-        let (near, far) = (self.leaf(DType::F32, rows, classes)?, self.leaf(DType::F32, rows, classes)?);
-        let (clusters, bytes) = (self.integers((0..classes).map(|class| class / 2))?, 4 * rows * classes);
+        let near = self.leaf(DType::F32, rows, classes)?;
+        let far = self.leaf(DType::F32, rows, classes)?;
+        let clusters = self.integers((0..classes).map(|class| class / 2))?;
+        let bytes = 4 * rows * classes;
         self.op(
             "triplet",
             &format!("{rows} x {classes}"),
@@ -234,7 +236,8 @@ impl Bench<'_> {
     fn adam(&mut self) -> Result<()> {
         for millions in [7, 85].into_iter().filter(|_| self.table.wants("kernel", "adam")).collect::<Vec<_>>()
         {
-            let (mut parameters, count) = (Parameters::new(self.device), millions * 1_000_000);
+            let mut parameters = Parameters::new(self.device);
+            let count = millions * 1_000_000;
             parameters.add([Initial { cols: 1000, values: noise(count) }])?;
             let adam = Adam::new(&[&parameters])?;
             let seconds = self.time(|tape| adam.step(tape))?;

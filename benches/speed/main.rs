@@ -1,5 +1,6 @@
 //! `cargo bench`: every kernel, the training step and encoding, on the device at hand.
 
+mod baseline_kernels;
 mod bench;
 mod decoder_kernels;
 mod episodic;

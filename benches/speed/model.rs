@@ -10,7 +10,8 @@ use relata::Result;
 use relata::data::{Benchmark, Split};
 use relata::encoder::Encoder;
 use relata::engine::{Adam, DType, Device, Tensor};
-use relata::method::{Objective, Random, SirusLoss, Trainer};
+use relata::method::parts::bank::Bank;
+use relata::method::{MethodConfig, Objective, Random, SirusLoss, Trainer};
 use relata::protocol::{Continual, ContinualConfig, Overrides};
 use relata::report::profile_table;
 
@@ -25,10 +26,12 @@ pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Tabl
     let mut overrides = Overrides::default();
     overrides.set("method", "sirus");
     let config = ContinualConfig::resolve(&benchmark, &workload.checkpoint, &overrides)?;
-    let (free, is_decoder) = (device.memory()?, workload.checkpoint.is_decoder());
+    let free = device.memory()?;
+    let is_decoder = workload.checkpoint.is_decoder();
     let mut encoder = Encoder::load_as(&workload.checkpoint, &config.encoder, device)?;
     encoder.initialize(&mut Random::seed_from_u64(0))?;
-    let template = config.sirus.template(&encoder)?;
+    let MethodConfig::Sirus(sirus) = &config.method else { unreachable!("that method was asked for") };
+    let template = sirus.template(&encoder)?;
     let sentences: Vec<_> = benchmark
         .held_out
         .items
@@ -40,8 +43,8 @@ pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Tabl
         .iter()
         .map(|relation| template.description(&relation.description))
         .collect::<Result<_>>()?;
-    let (sentences, descriptions): (Vec<_>, Vec<_>) =
-        (sentences.iter().collect(), descriptions.iter().collect());
+    let sentences: Vec<_> = sentences.iter().collect();
+    let descriptions: Vec<_> = descriptions.iter().collect();
 
     let bulk = sentences.len().min(if device.is_gpu() { 4096 } else { 256 } / if is_decoder { 8 } else { 1 });
     for (name, count) in [("encode", bulk), ("encode one", 1)] {
@@ -52,24 +55,18 @@ pub fn run(device: &Device, workload: &Workload, profile: bool, table: &mut Tabl
     }
     for seen in [10, 80].map(|seen| descriptions.len().min(seen)) {
         if table.wants("model", "step") {
-            let examples: Vec<_> = sentences.iter().copied().zip((0..seen).cycle()).collect();
-            let (bank, adam) = (
-                Tensor::zeros(device, DType::F32, examples.len(), encoder.width())?,
-                Adam::new(&[encoder.parameters()])?,
-            );
-            let (config, descriptions, mut random) =
-                (&config.sirus, &descriptions[..seen], Random::seed_from_u64(0));
-            let loss = SirusLoss {
+            let bank = &Bank {
                 encoder: &encoder,
-                config,
-                descriptions,
-                examples: &examples,
-                bank: &bank,
-                cmi_matrix: None,
+                descriptions: descriptions[..seen].to_vec(),
+                examples: sentences.iter().copied().zip((0..seen).cycle()).collect(),
+                vectors: Tensor::zeros(device, DType::F32, sentences.len(), encoder.width())?,
+                sample: sirus.bank_sample,
             };
-            let draw = || {
-                index::sample(&mut random, examples.len(), config.batch_size.min(examples.len())).into_vec()
-            };
+            let adam = Adam::new(&[encoder.parameters()])?;
+            let loss = SirusLoss { config: sirus, bank, cmi_matrix: None };
+            let mut random = Random::seed_from_u64(0);
+            let batch_size = sirus.training.batch_size.min(sentences.len());
+            let draw = || index::sample(&mut random, sentences.len(), batch_size).into_vec();
             table.add(
                 "step",
                 &format!("{seen} relations seen"),
@@ -129,7 +126,8 @@ pub fn step_seconds<O: Objective, B: Borrow<O::Batch> + Clone>(
     // A GPU must see each shape twice before it replays it. The trainer waits for it after step 64 and after the last.
     let (different, steps, warm) =
         if device.is_gpu() { (32, 192, 64) } else { (cpu_steps, cpu_steps, cpu_steps.div_ceil(5)) };
-    let (batches, mut started): (Vec<_>, _) = (repeat_with(draw).take(different).collect(), Instant::now());
+    let batches: Vec<_> = repeat_with(draw).take(different).collect();
+    let mut started = Instant::now();
     let batches = (0..steps).map(|step| batches[step % different].clone());
     let trainer = Trainer { device, adam, learning_rate: &|_| 1e-5, steps_taken: 0 };
     trainer.train(objective, batches, &mut Random::seed_from_u64(0), |step| {

@@ -144,7 +144,8 @@ pub fn median_seconds(device: &Device, mut work: impl FnMut() -> Result<()>) -> 
     for _ in 0..if device.is_gpu() { 3 } else { 1 } {
         once()?;
     }
-    let (started, mut times) = (Instant::now(), Vec::new());
+    let started = Instant::now();
+    let mut times = Vec::new();
     while times.len() < 3 || started.elapsed().as_secs_f64() < 0.15 {
         times.push(once()?);
     }

@@ -27,7 +27,8 @@ pub struct Workload {
 impl Workload {
     /// Writes `model/`, which has no weights, and `data/split/` in `folder`.
     pub fn random(shape: Shape, folder: &Path) -> Result<Self> {
-        let (model, data) = (folder.join("model"), folder.join("data/split"));
+        let model = folder.join("model");
+        let data = folder.join("data/split");
         write_model(shape, &model)?;
         write_benchmark(&data, &mut Random::seed_from_u64(0))?;
         Ok(Self { checkpoint: Checkpoint::random(&model)?, data })
@@ -76,7 +77,8 @@ fn write_benchmark(folder: &Path, random: &mut Random) -> Result<()> {
                     .collect::<Vec<_>>()
                     .join(" ")
             };
-            let (at_head, at_tail) = (indices(&head, &[]), indices(&tail, &[&head, &between]));
+            let at_head = indices(&head, &[]);
+            let at_tail = indices(&tail, &[&head, &between]);
             format!("{relation}\t1\t{head} {between} {tail}\t{head}\t{at_head}\t{tail}\t{at_tail}\t-\t-\n")
         });
         fs::write(folder.join(file), lines.collect::<String>())?;

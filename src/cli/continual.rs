@@ -3,30 +3,31 @@
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use clap::Args;
-use relata::data::{Benchmark, Place, Split};
+use relata::data::{Benchmark, Dealing, Split};
 use relata::engine::{Device, DeviceChoice};
+use relata::method::MethodConfig;
 use relata::protocol::{
     Combination, ContinualConfig, Event, Experiment, Observer, Overrides, Results, Run, RunFolder,
 };
 use relata::report::{Comparison, accuracy_table, profile_table};
 
-use super::describe;
 use super::model::{ModelArguments, find_checkpoint, note_unreadable};
 use super::stderr::{Progress, Unit, say};
+use super::{describe, open_input};
 
 const REPORT: &str = "report.html";
 
 #[derive(Args)]
 pub struct Arguments {
-    /// A split folder, such as CFRLFewRel/CFRLdata_10_100_10_5
+    /// A split folder, such as CFRLFewRel/CFRLdata_10_100_10_5; or a file of labelled examples, with --way and --shot
     data: PathBuf,
     /// The folder for results.json and report.html; seeds that it already holds are not run again
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
     /// How to learn [default: relata]
-    #[arg(long, value_parser = ["relata", "sirus", "cpl", "contrastive", "joint"])]
+    #[arg(long, value_parser = MethodConfig::NAMES.to_vec())]
     method: Option<String>,
     /// One run each [default: 100,200,300,400,500,600]
     #[arg(long, visible_alias = "seed", value_delimiter = ',')]
@@ -48,9 +49,57 @@ pub struct Arguments {
     /// After each seed, print where a step's time went, by op
     #[arg(long)]
     profile: bool,
+    /// Write each seed's last answer for every held-out sentence to DIR/answers/SEED.jsonl
+    #[arg(long)]
+    answers: bool,
+    #[command(flatten, next_help_heading = "For a file of examples")]
+    dealing: DealingArguments,
+}
+
+#[derive(Args)]
+struct DealingArguments {
+    /// Relations in each task. The first task also takes those that are left over
+    #[arg(long, value_name = "N", requires = "shot")]
+    way: Option<usize>,
+    /// Examples of each relation to learn from. The others are held out
+    #[arg(long, value_name = "K", requires = "way")]
+    shot: Option<usize>,
+    /// The same for the first task [default: --shot]
+    #[arg(long, value_name = "K", requires = "way")]
+    first_shot: Option<usize>,
+    /// Decides the tasks and the examples, which all of --seeds then share [default: 0]
+    #[arg(long, value_name = "SEED", requires = "way")]
+    split_seed: Option<u64>,
+    /// Descriptions of the relations [default: pid2name.json beside the examples, or their names]
+    #[arg(long, value_name = "FILE", requires = "way")]
+    relations: Option<PathBuf>,
 }
 
 impl Arguments {
+    fn benchmark(&self, split: Split) -> Result<Benchmark> {
+        let DealingArguments { way, shot, first_shot, split_seed, relations } = &self.dealing;
+        let path = self.data.display();
+        let Some((way, shot)) = way.zip(*shot) else {
+            ensure!(
+                !self.data.is_file(),
+                "{path}: to deal a file of examples into tasks, give --way and --shot"
+            );
+            return Ok(Benchmark::read(&self.data, split)?);
+        };
+        ensure!(
+            !self.data.join("train_0.txt").exists(),
+            "{path}: a split folder has its own tasks; leave out --way and --shot"
+        );
+        ensure!(
+            split == Split::Test,
+            "{path}: a file has no dev split; to tune, deal a file of other examples"
+        );
+        let mut dealing = Dealing::new(way, shot);
+        dealing.first_shot = first_shot.unwrap_or(shot);
+        dealing.seed = split_seed.unwrap_or_default();
+        Ok(Benchmark::deal(open_input(&self.data)?, relations.as_deref(), dealing)?)
+    }
+
     fn overrides(&self) -> Result<Overrides> {
         let mut overrides = self.model.overrides()?;
         overrides.set_some("method", self.method.as_deref());
@@ -68,12 +117,13 @@ fn parse_shard(text: &str) -> Result<(usize, usize), &'static str> {
 
 pub fn run(arguments: &Arguments) -> Result<()> {
     // Every combination is checked before any runs.
-    let (mut benchmarks, mut jobs) = (Vec::<(Split, Benchmark)>::new(), Vec::new());
+    let mut benchmarks = Vec::<(Split, Benchmark)>::new();
+    let mut jobs = Vec::new();
     for combination in Combination::all(&arguments.overrides()?)? {
         let split = combination.overrides.get("split")?.unwrap_or_default();
         let place = benchmarks.iter().position(|(known, _)| *known == split).unwrap_or(benchmarks.len());
         if place == benchmarks.len() {
-            benchmarks.push((split, Benchmark::read(&arguments.data, split)?));
+            benchmarks.push((split, arguments.benchmark(split)?));
         }
         ContinualConfig::check(&benchmarks[place].1, &combination.overrides)?;
         jobs.push((combination, place));
@@ -86,7 +136,8 @@ pub fn run(arguments: &Arguments) -> Result<()> {
         ));
     }
     Comparison::require_replaceable(&arguments.out.join(REPORT))?;
-    let (mut files, mut failed) = (Vec::new(), Vec::new());
+    let mut files = Vec::new();
+    let mut failed = Vec::new();
     for (index, (Combination { name, overrides }, place)) in
         jobs.iter().enumerate().skip(own - 1).step_by(shards)
     {
@@ -123,15 +174,20 @@ fn run_one(
 ) -> Result<Results> {
     Comparison::require_replaceable(&out.join(REPORT))?;
     let checkpoint = find_checkpoint(overrides)?;
-    let sentences = benchmark.train.items.iter().map(|example| (Place::Line(example.line), &example.mention));
+    let sentences = benchmark.train.items.iter().map(|example| (example.place, &example.mention));
     note_unreadable(&checkpoint.tokenizer()?, &benchmark.train.path, sentences);
     let config = ContinualConfig::resolve(benchmark, &checkpoint, overrides)?;
-    for key in config.idle_keys().iter().filter(|key| overrides.has(key)) {
-        say(format_args!("warning: {key} has no effect with this method and these losses"));
-    }
     let mut folder = RunFolder::open(out, &config, benchmark.digest())?;
     for seed in config.seeds.iter().filter(|seed| folder.results().config.seeds.contains(seed)) {
         say(format_args!("seed {seed}: already finished"));
+        if arguments.answers && !out.join(format!("answers/{seed}.jsonl")).exists() {
+            say(format_args!(
+                "note: seed {seed} ran without --answers; to get them, run it into another --out"
+            ));
+        }
+    }
+    if arguments.answers {
+        folder.write_answers();
     }
     Experiment { benchmark, config: &config, checkpoint: &checkpoint }.run(
         &arguments.device,
@@ -172,7 +228,8 @@ impl Observer for Worker {
     }
 
     fn event(&mut self, event: Event) {
-        let (seed, tasks) = (self.seed, self.tasks);
+        let seed = self.seed;
+        let tasks = self.tasks;
         match event {
             Event::Learning { task, steps } => {
                 self.steps = steps;

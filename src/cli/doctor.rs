@@ -37,7 +37,8 @@ pub fn run() -> Result<()> {
         let verdict = try_out(gpu.ordinal)
             .inspect_err(|_| failures += 1)
             .map_or_else(|error| error.to_string(), |()| "works".into());
-        let ((major, minor), gib) = (gpu.capability, gpu.memory as f64 / f64::from(1 << 30));
+        let (major, minor) = gpu.capability;
+        let gib = gpu.memory as f64 / f64::from(1 << 30);
         say(
             &format!("cuda:{}", gpu.ordinal),
             format!("{}, sm_{major}{minor}, {gib:.0} GiB: {verdict}", gpu.name),

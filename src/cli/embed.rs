@@ -70,8 +70,9 @@ pub fn run(arguments: &Arguments) -> Result<()> {
 }
 
 fn write_vectors(encoder: &Encoder, lines: &[(usize, String)], name: &Path) -> Result<()> {
-    let (tokenizer, pooling, max_tokens) =
-        (encoder.tokenizer(), encoder.config().pooling, encoder.max_tokens());
+    let tokenizer = encoder.tokenizer();
+    let pooling = encoder.config().pooling;
+    let max_tokens = encoder.max_tokens();
     let sequences: Vec<_> = lines
         .par_iter()
         .map(|(_, text)| tokenizer.text(text, pooling, max_tokens))

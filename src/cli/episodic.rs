@@ -124,7 +124,10 @@ impl Common {
 fn note_undescribed(Corpus { path, relations, .. }: &Corpus) {
     let bare: Vec<_> = relations.iter().filter(|relation| relation.description.is_empty()).collect();
     if let Some(first) = bare.first() {
-        let (path, name, count, all) = (path.display(), &first.name, bare.len(), relations.len());
+        let path = path.display();
+        let name = &first.name;
+        let count = bare.len();
+        let all = relations.len();
         say(format_args!(
             "{path}: {count} of {all} relations have only a name, such as {name:?}; --relations can describe them"
         ));
@@ -159,7 +162,8 @@ impl Train {
         }
         EpisodicConfig::check(&overrides)?;
         let relations = &self.common.relations(&[], &self.train)?;
-        let (train, validation) = (&read_pool(&self.train, relations)?, &read_pool(&self.val, relations)?);
+        let train = &read_pool(&self.train, relations)?;
+        let validation = &read_pool(&self.val, relations)?;
         let trained: Glossary = train.corpus.relations.iter().cloned().collect();
         if let Some(Relation { id, .. }) =
             validation.corpus.relations.iter().find(|relation| trained.get(&relation.id).is_some())
@@ -169,7 +173,8 @@ impl Train {
                 self.val.display()
             ));
         }
-        let (device, checkpoint) = (self.common.device.open()?, &find_checkpoint(&overrides)?);
+        let device = self.common.device.open()?;
+        let checkpoint = &find_checkpoint(&overrides)?;
         let config = &EpisodicConfig::resolve(checkpoint, &overrides)?;
         if self.profile {
             device.start_profile();
@@ -194,8 +199,9 @@ impl Train {
         if let Some(profile) = device.take_profile() {
             profile_table(&profile).lines().for_each(say);
         }
-        let (Validation { step, accuracy }, Setting { way, shot }) =
-            (Validation::best(&summary?.validations).expect("the last step validates"), config.setting);
+        let Validation { step, accuracy } =
+            Validation::best(&summary?.validations).expect("the last step validates");
+        let Setting { way, shot } = config.setting;
         Ok(format!(
             "{}: the weights of step {step}, with {accuracy:.2}% in {way}-way {shot}-shot validation\n",
             self.out.display()

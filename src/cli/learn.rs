@@ -24,7 +24,7 @@ pub struct Learn {
     #[arg(long, value_name = "FILE")]
     relations: Option<PathBuf>,
     /// How a new store learns [default: relata]
-    #[arg(long, value_parser = ["relata", "sirus"])]
+    #[arg(long, value_parser = StoreConfig::methods())]
     method: Option<String>,
     /// Decides the first weights, the batches and dropout [default: 100]
     #[arg(long)]
@@ -86,10 +86,13 @@ pub fn say_notes(notes: &[String]) {
 
 impl Learn {
     pub fn run(&self) -> Result<()> {
-        let (mut overrides, mut examples) = (self.model.overrides()?, Examples::default());
+        let mut overrides = self.model.overrides()?;
+        let mut examples = Examples::default();
         overrides.set_some("seed", self.seed);
         overrides.set_some("method", self.method.as_deref());
-        StoreConfig::check(&overrides)?;
+        if !self.store.join("store.json").exists() {
+            StoreConfig::check(&overrides)?;
+        }
         for path in &self.examples {
             if self.relations.is_none() && path != "-" {
                 examples.describe_by_default(Relation::read_beside(path)?);

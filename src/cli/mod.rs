@@ -12,6 +12,7 @@ mod predict;
 mod report;
 mod stderr;
 
+use std::fmt::Display;
 use std::io::{self, Write};
 use std::path::Path;
 
@@ -99,13 +100,10 @@ impl DeviceArgument {
 }
 
 /// Names the device, and says why if `auto` came to the CPU.
-fn describe(choice: DeviceChoice, device: &Device) -> String {
-    let reason = match choice {
-        DeviceChoice::Auto if device.is_gpu() => "",
-        DeviceChoice::Auto if matches!(Driver::find(), Ok(Some(_))) => {
-            ", since the NVIDIA driver shows no GPU"
-        }
-        DeviceChoice::Auto => ", since no NVIDIA driver was found",
+fn describe(choice: DeviceChoice, device: impl Display) -> String {
+    let reason = match (choice == DeviceChoice::Auto).then(Driver::find) {
+        Some(Ok(Some(driver))) if driver.gpus.is_empty() => ", since the NVIDIA driver shows no GPU",
+        Some(Ok(None)) => ", since no NVIDIA driver was found",
         _ => "",
     };
     format!("device: {device}{reason}")

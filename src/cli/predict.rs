@@ -54,7 +54,9 @@ struct Common {
 
 impl Common {
     fn open(&self, store: &Path) -> Result<Predictor> {
-        Ok(Predictor::open(store, &self.device.open()?)?)
+        let predictor = Predictor::open(store, self.device.device)?;
+        say(super::describe(self.device.device, predictor.device()));
+        Ok(predictor)
     }
 
     /// Gives `visit` each batch of answers, and how many there have been.
@@ -122,7 +124,9 @@ impl Predict {
                 let top = self.top.map(|count| {
                     answer.ranked().into_iter().take(count.get()).map(Some).map(choice).collect()
                 });
-                let (id, head, tail) = (record.id.as_ref(), mention.head(), mention.tail());
+                let id = record.id.as_ref();
+                let head = mention.head();
+                let tail = mention.tail();
                 serde_json::to_writer(
                     &mut lines,
                     &Output {

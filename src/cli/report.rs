@@ -9,7 +9,7 @@ use relata::report::Comparison;
 
 #[derive(Args)]
 pub struct Arguments {
-    /// Folders that `continual` has written, for one config or for a sweep
+    /// Folders that `continual` has written, for one config or for a sweep; or results files of other methods
     #[arg(required = true, value_name = "RUN_DIR")]
     folders: Vec<PathBuf>,
     /// The page to write

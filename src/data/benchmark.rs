@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::{Mention, Relation, table};
+use super::{Dealt, Mention, Place, Relation, table};
 use crate::error::InFile;
 use crate::{Error, Result};
 
@@ -31,9 +31,10 @@ impl fmt::Display for Split {
 }
 
 /// Which of the papers' benchmarks a folder is. Any other data counts as FewRel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Family {
     /// Relations from Wikidata.
+    #[default]
     FewRel,
     /// Relations whose identifiers begin with `per:` or `org:`.
     Tacred,
@@ -55,8 +56,8 @@ pub struct Example {
     pub mention: Mention,
     /// An index into [`Benchmark::relations`].
     pub relation: usize,
-    /// Its line in its file.
-    pub line: usize,
+    /// Where it stands in its file.
+    pub place: Place,
 }
 
 /// The examples of one file.
@@ -68,8 +69,10 @@ pub struct Examples {
     pub items: Vec<Example>,
 }
 
-/// A split folder, such as `CFRLFewRel/CFRLdata_10_100_10_5`, with the relations from the folder above it.
+/// A split folder, such as `CFRLFewRel/CFRLdata_10_100_10_5`, with the relations from the folder above it; or a
+/// file of examples that has been [dealt](Self::deal).
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Benchmark {
     /// Every relation.
     pub relations: Vec<Relation>,
@@ -79,6 +82,8 @@ pub struct Benchmark {
     pub train: Examples,
     /// What accuracy is measured on.
     pub held_out: Examples,
+    /// How it was dealt, if it was.
+    pub dealt: Option<Dealt>,
 }
 
 impl Benchmark {
@@ -109,7 +114,7 @@ impl Benchmark {
         if let Some(task) = tasks.iter().position(|task| !task.iter().any(|&relation| tested[relation])) {
             return Err(Error::file(&held_out.path, format!("task {task} has no example")));
         }
-        Ok(Self { relations, tasks, train, held_out })
+        Ok(Self { relations, tasks, train, held_out, dealt: None })
     }
 
     /// Which paper's settings suit it.
@@ -151,7 +156,8 @@ fn read_integers(path: &Path) -> Result<Vec<i64>> {
 }
 
 fn read_tasks(index_path: &Path, labels_path: &Path) -> Result<Vec<Vec<usize>>> {
-    let (numbers, labels) = (read_integers(index_path)?, read_integers(labels_path)?);
+    let numbers = read_integers(index_path)?;
+    let labels = read_integers(labels_path)?;
     let mut sorted = numbers.clone();
     sorted.sort_unstable();
     if sorted.is_empty() || !sorted.into_iter().eq(1..=numbers.len() as i64) {
@@ -274,7 +280,7 @@ fn parse_example(fields: &[String], line: usize, relations: usize) -> Result<Exa
     Ok(Example {
         mention: mention.unwrap_or_else(|| Mention::new(text, head, tail)),
         relation: number - 1,
-        line,
+        place: Place::Line(line),
     })
 }
 

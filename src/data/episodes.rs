@@ -45,8 +45,8 @@ impl Corpus {
     ///
     /// A sentence that stands twice counts once, under its first label, or it could be its own support.
     pub fn read(path: &Path, glossary: &Glossary) -> Result<(Self, Vec<Vec<usize>>)> {
-        let (mut corpus, mut by_relation) =
-            (Self { path: path.to_owned(), ..Self::default() }, Vec::<Vec<_>>::new());
+        let mut corpus = Self { path: path.to_owned(), ..Self::default() };
+        let mut by_relation = Vec::<Vec<_>>::new();
         Input::open(path)?.for_each(|record| {
             for (label, mention) in record.examples().map_err(|message| record.place.error(path, message))? {
                 let Some(label) = label.filter(|label| !Relation::is_none(label)) else { continue };
@@ -70,13 +70,15 @@ impl Corpus {
             meta_test: Value,
             relation: Option<Vec<String>>,
         }
-        let (mut corpus, mut runs) =
-            (Self { path: path.to_owned(), ..Self::default() }, Vec::<Episodes>::new());
+        let mut corpus = Self { path: path.to_owned(), ..Self::default() };
+        let mut runs = Vec::<Episodes>::new();
         Entries::new(decode(open(path)?), path).for_each_listed(|entry| {
-            let (place, value) = (entry.place, entry.value);
+            let place = entry.place;
+            let value = entry.value;
             let Listed { meta_train, meta_test, relation } =
                 Listed::deserialize(value).map_err(|error| place.error(path, error))?;
-            let (way, shot) = (meta_train.len(), meta_train.first().map_or(0, Vec::len));
+            let way = meta_train.len();
+            let shot = meta_train.first().map_or(0, Vec::len);
             if shot == 0
                 || meta_train.iter().any(|class| class.len() != shot)
                 || relation.iter().any(|labels| labels.len() != way)
@@ -145,7 +147,9 @@ impl Episodes {
 
     /// Runs of at most `count` of them.
     pub fn chunks(&self, count: usize) -> impl Iterator<Item = Self> {
-        let (way, shot, queries) = (self.way, self.shot, self.queries.len() / self.count());
+        let way = self.way;
+        let shot = self.shot;
+        let queries = self.queries.len() / self.count();
         let parts = self
             .relations
             .chunks(count * way)

@@ -23,16 +23,27 @@ pub fn read_json<T: DeserializeOwned>(path: &Path) -> Result<T> {
 
 /// Reads one of relata's own files, whose `format_version` must be at most `newest`.
 pub fn read_versioned<T: DeserializeOwned>(path: &Path, newest: u32) -> Result<T> {
+    read_migrated(path, newest, |_| {})
+}
+
+/// The same, where `migrate` brings an earlier version up to date.
+pub fn read_migrated<T: DeserializeOwned>(path: &Path, newest: u32, migrate: fn(&mut Value)) -> Result<T> {
     let damaged = |reason: serde_json::Error| {
         Error::file(path, format!("this is damaged, or is not relata's ({reason})"))
     };
-    let json: Value = serde_json::from_slice(&fs::read(path).in_file(path)?).map_err(damaged)?;
+    let text = io::read_to_string(decode(File::open(path).in_file(path)?)).in_file(path)?;
+    let mut json: Value = serde_json::from_str(&text).map_err(damaged)?;
     match json["format_version"].as_u64() {
         Some(version) if version > newest.into() => {
-            Err(Error::file(path, format!("format version {version} is newer than this relata; upgrade it")))
+            return Err(Error::file(
+                path,
+                format!("format version {version} is newer than this relata; upgrade it"),
+            ));
         }
-        _ => T::deserialize(json).map_err(damaged),
+        Some(version) if version < newest.into() => migrate(&mut json),
+        _ => {}
     }
+    T::deserialize(json).map_err(damaged)
 }
 
 pub fn write_json(path: &Path, value: &impl Serialize) -> Result<()> {

@@ -26,7 +26,8 @@ impl Mention {
     /// A mention whose entities are these bytes of the text, or `None` if one is blank or is not in it. A text
     /// that is too long for a model is cut around them.
     pub fn at(text: impl Into<String>, head: Range<usize>, tail: Range<usize>) -> Option<Self> {
-        let (text, spans) = (text.into(), [head, tail]);
+        let text = text.into();
+        let spans = [head, tail];
         spans.iter().all(|span| Self::is_entity(&text, span)).then(|| Self::within(text.into(), spans))
     }
 
@@ -95,8 +96,8 @@ impl Mention {
         });
         kept.sort_by_key(|kept| kept.start);
         let [first, second] = kept;
-        let (rest, gap) =
-            (second.start.max(first.end)..second.end.max(first.end), second.start.saturating_sub(first.end));
+        let rest = second.start.max(first.end)..second.end.max(first.end);
+        let gap = second.start.saturating_sub(first.end);
         let moved = |span: &Range<usize>| {
             let dropped = first.start + if span.start >= rest.start { gap } else { 0 };
             span.start - dropped..span.end - dropped

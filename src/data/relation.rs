@@ -1,8 +1,12 @@
 //! Relations, and finding them by label or name.
 
 use std::collections::HashMap;
+use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+
+use super::nearest_label;
+use crate::{Error, Result};
 
 /// A kind of link between two entities.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,6 +23,31 @@ impl Relation {
     /// A relation that has only its label, whose words serve as the name.
     pub fn labelled(id: &str) -> Self {
         Self { id: id.into(), name: id.replace('_', " "), description: String::new() }
+    }
+
+    /// Its description, or else its name.
+    pub fn meaning(&self) -> &str {
+        if self.description.is_empty() { &self.name } else { &self.description }
+    }
+
+    /// Refuses a file of descriptions that has none for any of these labels.
+    pub(crate) fn require_some_described(
+        path: &Path,
+        listed: &[Self],
+        labels: &[impl AsRef<str>],
+    ) -> Result<()> {
+        let glossary: Glossary = listed.iter().cloned().collect();
+        if labels.iter().any(|label| glossary.get(label.as_ref()).is_some()) {
+            return Ok(());
+        }
+        let first = listed.first().map_or("", |relation| &relation.id);
+        let example = nearest_label(first, labels.iter().map(AsRef::as_ref)).unwrap_or_default();
+        Err(Error::file(
+            path,
+            format!(
+                "it describes none of the relations; expected rows of a label, such as {example:?}, and a description"
+            ),
+        ))
     }
 }
 

@@ -35,7 +35,8 @@ pub fn read(path: &Path, columns: usize, most_bytes: usize) -> Result<(char, Vec
         |line: &String| line.split('\t').count() >= columns && has_bare_quote(without_open_cells(line));
     let is_bare = has_tabs && all.iter().any(is_bare_row);
 
-    let (mut lines, mut rows) = (lines(), Vec::new());
+    let mut lines = lines();
+    let mut rows = Vec::new();
     while let Some((number, line)) = lines.next().transpose()? {
         let fields = if is_bare {
             line.split('\t').map(String::from).collect()
@@ -121,7 +122,8 @@ impl Columns {
         if fields.iter().skip(self.0.len()).all(|field| field.trim().is_empty()) {
             return Ok(());
         }
-        let (found, named) = (fields.len(), self.0.len());
+        let found = fields.len();
+        let named = self.0.len();
         Err(format!(
             "{found} fields under a header of {named}; put quotation marks around a text that holds {separator:?}"
         ))

@@ -55,7 +55,8 @@ pub fn read(path: &Path, most_bytes: usize) -> Result<Vec<Sheet>> {
                 continue;
             }
             let (row, column) = cell.get_position();
-            let (number, column) = (row as usize + 1, column as usize);
+            let number = row as usize + 1;
+            let column = column as usize;
             if column >= MOST_COLUMNS {
                 return Err(Error::line(path, number, format!("a sheet may have {MOST_COLUMNS} columns")));
             }

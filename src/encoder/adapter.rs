@@ -70,8 +70,8 @@ impl Adapter {
                 f32::deserialize(alpha).in_file(&path)?,
             ))
         });
-        let (alphas, advice) =
-            (alphas.collect::<Result<_>>()?, "; peft's save_pretrained writes one from older formats");
+        let alphas = alphas.collect::<Result<_>>()?;
+        let advice = "; peft's save_pretrained writes one from older formats";
         Ok(Self {
             name: files.name.clone(),
             config_file: path.clone(),
@@ -122,7 +122,8 @@ impl Adapter {
                 tensors[0].refuse(format!("is unmatched: its module has {roles:?}, and not one A and one B"))
             );
         }
-        let (b, a) = (tensors.remove(1), tensors.remove(0));
+        let b = tensors.remove(1);
+        let a = tensors.remove(0);
         let rank = a.shape().first().copied().unwrap_or(0);
         let fits = match *shape {
             [rows, cols] if is_embedding => a.shape() == [rank, rows] && b.shape() == [cols, rank],

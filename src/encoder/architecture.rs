@@ -60,7 +60,8 @@ impl Architecture {
 impl ConfigFile<'_> {
     /// The key must be absent, or have this value.
     pub fn only(&self, key: &str, supported: impl Into<Value>) -> Result<()> {
-        let (value, supported) = (&self.json[key], supported.into());
+        let value = &self.json[key];
+        let supported = supported.into();
         if value.is_null() || *value == supported {
             return Ok(());
         }

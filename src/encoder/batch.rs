@@ -1,6 +1,6 @@
 //! A packed batch: the tokens of all sequences end to end, with no padding between them.
 
-use super::{Model, Sequence, VIEWS};
+use super::{Model, REPRESENTATIONS, Sequence};
 use crate::Result;
 use crate::engine::{Device, Feed, Tape, Tensor, Var};
 
@@ -28,7 +28,10 @@ impl Batch {
         sequences: &[&Sequence],
         learning: usize,
     ) {
-        let (mut tokens, mut spans, mut read, mut offsets) = (Vec::new(), Vec::new(), Vec::new(), vec![0]);
+        let mut tokens = Vec::new();
+        let mut spans = Vec::new();
+        let mut read = Vec::new();
+        let mut offsets = vec![0];
         for Sequence { ids, pooled, .. } in sequences {
             let start = tokens.len();
             tokens.extend(ids.iter().enumerate().map(|(position, &id)| Some([id as usize, position])));
@@ -49,8 +52,9 @@ impl Batch {
 
     /// Asks for the sequences' parts too: every sequence's first, then every second, and so on.
     pub fn feed_parts(feed: &mut Feed, device: &Device, sequences: &[&Sequence]) {
-        let (mut tokens, mut offsets) = (Vec::new(), vec![0]);
-        for part in 0..VIEWS - 1 {
+        let mut tokens = Vec::new();
+        let mut offsets = vec![0];
+        for part in 0..REPRESENTATIONS - 1 {
             let mut start = 0;
             for sequence in sequences {
                 tokens.extend(sequence.parts()[part].clone().map(|position| (start + position) as i32));

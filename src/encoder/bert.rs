@@ -4,6 +4,7 @@ use super::batch::Batch;
 use super::bert_config::BertConfig;
 use super::builder::Builder;
 use super::stack::{Axis, Stack};
+use super::weights::Weights;
 use super::{Attention, Model, SOFT_PROMPTS, States};
 use crate::engine::{Dense, Feed, Heads, Lookup, Norm, Parameter, Tape};
 use crate::{Error, Result};
@@ -53,7 +54,8 @@ impl Model for Bert {
             let mut mixed =
                 tape.attention(&tape.dense(&x, &layer.qkv, None)?, &batch.spans, self.heads, dropout)?;
             if index + 1 == self.layers.len() {
-                (mixed, x) = (batch.keep_read(tape, &mixed)?, batch.keep_read(tape, &x)?);
+                mixed = batch.keep_read(tape, &mixed)?;
+                x = batch.keep_read(tape, &x)?;
             }
             x = tape.norm(
                 &tape.dense(&mixed, &layer.output, None)?,
@@ -78,7 +80,8 @@ impl Bert {
         if builder.config.attention == Attention::Causal {
             return Err(Error::Config("attention must be \"bidirectional\" for BERT".into()));
         }
-        let (width, count) = (Axis::plain(config.hidden_size), config.num_attention_heads);
+        let width = Axis::plain(config.hidden_size);
+        let count = config.num_attention_heads;
         builder.device.check_width("hidden_size", config.hidden_size, Norm::MAX_GPU_WIDTH)?;
         builder.device.check_width("intermediate_size", config.intermediate_size, 1 << 16)?;
         let heads =
@@ -108,7 +111,8 @@ impl Bert {
 
 impl Layer {
     fn load(index: usize, config: &BertConfig, heads: Axis, builder: &mut Builder) -> Result<Self> {
-        let (width, inner) = (Axis::plain(config.hidden_size), Axis::plain(config.intermediate_size));
+        let width = Axis::plain(config.hidden_size);
+        let inner = Axis::plain(config.intermediate_size);
         // A module's weight, which is a vector if it has no columns, and its bias.
         let module = |parts: &[&str], rows: Axis, cols: Option<Axis>| {
             let named = |kind: &'static str| {
@@ -142,5 +146,37 @@ impl Layer {
             down: builder.dense(&stacks[4][0], down, None)?,
             final_norm: Norm { bias: down_bias, gamma: gamma2, beta: beta2, epsilon },
         })
+    }
+}
+
+/// The head that predicts masked words.
+pub struct WordHeadWeights {
+    /// A dense layer's weight and bias, and a norm's scale and shift.
+    pub projection: [Vec<f32>; 4],
+    pub epsilon: f32,
+    /// A row for each word.
+    pub words: Vec<f32>,
+    pub word_bias: Vec<f32>,
+}
+
+impl WordHeadWeights {
+    pub(super) fn read(config: &BertConfig, weights: &Weights) -> Result<Option<Self>> {
+        if !weights.has("cls.predictions.bias") {
+            return Ok(None);
+        }
+        let width = config.hidden_size;
+        let read = |name: &str, shape: &[usize]| weights.values(name, shape).map(Vec::from);
+        let projection = [
+            read("cls.predictions.transform.dense.weight", &[width, width])?,
+            read("cls.predictions.transform.dense.bias", &[width])?,
+            read("cls.predictions.transform.LayerNorm.weight", &[width])?,
+            read("cls.predictions.transform.LayerNorm.bias", &[width])?,
+        ];
+        Ok(Some(Self {
+            projection,
+            epsilon: config.layer_norm_eps,
+            words: read("embeddings.word_embeddings.weight", &[config.vocab_size, width])?,
+            word_bias: read("cls.predictions.bias", &[config.vocab_size])?,
+        }))
     }
 }

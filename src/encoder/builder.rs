@@ -89,7 +89,8 @@ impl<'a> Builder<'a> {
         let [a, b] = self.train([&a, &b], zeros)?;
         let splits = (1..stack.parts.len())
             .map(|part| stack.parts[..part].iter().map(|(_, rows)| rows.on_device()).sum());
-        let (scale, dropout) = ((lora_alpha / lora_rank as f64) as f32, lora_dropout as f32);
+        let scale = (lora_alpha / lora_rank as f64) as f32;
+        let dropout = lora_dropout as f32;
         Ok(Dense { weight, bias, lora: Some(Lora { a, b, splits: splits.collect(), scale, dropout }) })
     }
 

@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 use super::adapter::{Adapter, mistaken_for_model};
 use super::architecture::Architecture;
+use super::bert::WordHeadWeights;
 use super::files::Files;
 use super::hub::Progress;
 use super::preset::Preset;
@@ -112,6 +113,14 @@ impl Checkpoint {
         EncoderConfig { lora_rank: if self.is_decoder() { 8 } else { 0 }, attention, pooling, ..own }
     }
 
+    /// BERT's head for masked words, if the checkpoint has one.
+    pub(crate) fn word_head(&self) -> Result<Option<WordHeadWeights>> {
+        match &self.architecture {
+            Architecture::Bert(config) => WordHeadWeights::read(config, &self.open()?),
+            Architecture::Decoder(_) => Ok(None),
+        }
+    }
+
     pub(super) fn open(&self) -> Result<Weights> {
         let mut weights = if self.weights.is_empty() {
             Weights::random()
@@ -129,7 +138,8 @@ impl Checkpoint {
 
     /// The config comes first, so that an unsupported model is refused before its weights are fetched.
     fn describe(files: &Files) -> Result<Self> {
-        let (name, config_file) = (files.name.clone(), files.require("config.json", "")?);
+        let name = files.name.clone();
+        let config_file = files.require("config.json", "")?;
         let architecture = Architecture::read(&config_file, &name)?;
         let tokenizer = match (files.find("tokenizer.json")?, &architecture) {
             (Some(json), _) => TokenizerFiles::Json(json),
@@ -143,7 +153,8 @@ impl Checkpoint {
                 settings: files.find("tokenizer_config.json")?,
             },
         };
-        let (weights, adapters) = (Vec::new(), Vec::new());
+        let weights = Vec::new();
+        let adapters = Vec::new();
         Ok(Self {
             base: name.clone(),
             name,

@@ -23,7 +23,8 @@ fn adapter_prefix(index: usize) -> String {
 impl Checkpoint {
     pub(crate) fn copy_to(&self, folder: &Path) -> Result<()> {
         let copy = |from: &Path, name: &str| {
-            let (mut source, path) = (File::open(from).in_file(from)?, folder.join(name));
+            let mut source = File::open(from).in_file(from)?;
+            let path = folder.join(name);
             replace_file(&path, |partial| {
                 File::create(partial)
                     .and_then(|mut file| io::copy(&mut source, &mut file))

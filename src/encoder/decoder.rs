@@ -44,7 +44,8 @@ impl Model for Decoder {
             let mut mixed =
                 tape.attention(&tape.rope(&qkv, &batch.spans, &self.rotary)?, &batch.spans, self.heads, 0.0)?;
             if index + 1 == self.layers.len() {
-                (mixed, x) = (batch.keep_read(tape, &mixed)?, batch.keep_read(tape, &x)?);
+                mixed = batch.keep_read(tape, &mixed)?;
+                x = batch.keep_read(tape, &x)?;
             }
             x = tape.dense(&mixed, &layer.output, Some(&x))?;
             let gate_up =
@@ -56,17 +57,18 @@ impl Model for Decoder {
 
     /// A 7B model keeps 4.5 MB for each token of a training batch. Beyond this many, a pass of their own
     /// is bound by arithmetic too, so it costs no more.
-    fn most_riders(&self) -> usize {
+    fn most_tokens_without_gradient(&self) -> usize {
         256
     }
 }
 
 impl Decoder {
-    /// The tokens of a training batch that memory is set aside for: eight long sentences, and the riders.
+    /// The tokens of a training batch that memory is set aside for: eight long sentences, and the sequences without gradient.
     const PLANNED_TOKENS: usize = 1280;
 
     pub fn load(config: &DecoderConfig, builder: &mut Builder) -> Result<Self> {
-        let (device, width) = (builder.device.clone(), config.hidden_size);
+        let device = builder.device.clone();
+        let width = config.hidden_size;
         device.check_width("hidden_size", width, Norm::MAX_GPU_WIDTH)?;
         device.check_width("intermediate_size", config.intermediate_size, 1 << 16)?;
         let head_size = device.head_size_for(config.head_size())?;
@@ -74,7 +76,8 @@ impl Decoder {
 
         // Each half of a head is padded by itself, so that RoPE's pairs stay half a head apart.
         let heads = |count| Axis::padded(2 * count, config.head_size() / 2, head_size / 2);
-        let (queries, keys) = (heads(config.num_attention_heads), heads(config.kv_heads()));
+        let queries = heads(config.num_attention_heads);
+        let keys = heads(config.kv_heads());
         let (plain, inner) = (Axis::plain(width), Axis::plain(config.intermediate_size));
         let norm = |builder: &Builder, name: &str| {
             builder.frozen(&Stack::vector([(format!("{name}.weight"), plain)]))
@@ -100,8 +103,9 @@ impl Decoder {
         };
         let layers = (0..config.num_hidden_layers).map(layer).collect::<Result<_>>()?;
 
-        let (mut frequencies, count, kv_count) =
-            (config.frequencies(), config.num_attention_heads, config.kv_heads());
+        let mut frequencies = config.frequencies();
+        let count = config.num_attention_heads;
+        let kv_count = config.kv_heads();
         frequencies.resize(head_size / 2, 0.0);
         // As in transformers, a causal window counts the token itself and a bidirectional one does not.
         let window = config.sliding_window.unwrap_or(Heads::UNLIMITED);
@@ -147,7 +151,8 @@ fn check_memory(config: &DecoderConfig, encoder: &EncoderConfig, device: &Device
         return Ok(());
     }
     let [needed, available] = [needed, available].map(|bytes| bytes / f64::from(1 << 30));
-    let (model, purpose) = (&encoder.model, if training { "train" } else { "encode" });
+    let model = &encoder.model;
+    let purpose = if training { "train" } else { "encode" };
     Err(Error::Model(format!(
         "{model} needs {needed:.1} GiB to {purpose}, but {device} has {available:.1} GiB; choose another --device or a smaller model"
     )))

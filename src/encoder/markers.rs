@@ -16,6 +16,14 @@ pub struct Marked {
     pub positions: Vec<usize>,
 }
 
+impl Marked {
+    /// A mention's sequence, whose head and tail [parts](Sequence::parts) are the positions that stand for them.
+    pub fn into_sequence(self) -> Sequence {
+        let [head, tail] = [0, 1].map(|entity| self.positions[entity]..self.positions[entity] + 1);
+        Sequence { parts: [self.sequence.pooled(), head, tail], ..self.sequence }
+    }
+}
+
 /// Puts markers around a mention's entities.
 ///
 /// BERT's are its first four `[unused]` tokens, or else soft prompts, and it is read at the two that open. A
@@ -52,8 +60,8 @@ impl Markers {
             .spans()
             .ok_or_else(|| Error::Input("markers need the entities' places in the text".into()))?;
         let (ids, offsets) = tokenizer.words_with_offsets(mention.text())?;
-        let (length, budget) =
-            (ids.len(), max_tokens.saturating_sub(tokenizer.frame_length() + markers.concat().len()));
+        let length = ids.len();
+        let budget = max_tokens.saturating_sub(tokenizer.frame_length() + markers.concat().len());
         let Window { ids, entities: [head, tail] } =
             Window::new(ids, &offsets, spans).cut(budget).ok_or_else(|| {
                 Error::Input(format!("the entities and their markers take more than {max_tokens} tokens"))
@@ -70,10 +78,13 @@ impl Markers {
         .zip(0..)
         .collect::<Vec<_>>();
         places.sort_by_key(|&((at, opens, other), _)| (at, opens, Reverse(other)));
-        let (mut words, mut ends, mut copied) = (Vec::new(), [0; 4], 0);
+        let mut words = Vec::new();
+        let mut ends = [0; 4];
+        let mut copied = 0;
         for ((at, ..), marker) in places {
             words.extend(ids[copied..at].iter().chain(&markers[marker]));
-            (ends[marker], copied) = (tokenizer.opening_length() + words.len().saturating_sub(1), at);
+            ends[marker] = tokenizer.opening_length() + words.len().saturating_sub(1);
+            copied = at;
         }
         words.extend(&ids[copied..]);
         let positions = if tokenizer.mask.is_some() { &ends[..2] } else { &ends[2..] };

@@ -25,7 +25,7 @@ mod decoder;
 mod decoder_config;
 mod files;
 mod hub;
-mod kept;
+mod layer_cache;
 mod markers;
 mod model;
 mod preset;
@@ -44,9 +44,11 @@ use std::rc::Rc;
 
 pub use checkpoint::Checkpoint;
 pub use config::{Attention, EncoderConfig, Pooling};
-pub(crate) use kept::Kept;
+pub(crate) use layer_cache::LayerCache;
+#[doc(hidden)]
 pub use markers::{Marked, Markers};
-pub use sequence::{Sequence, VIEWS};
+pub use sequence::{REPRESENTATIONS, Sequence};
+#[doc(hidden)]
 pub use stack::NamedTensor;
 pub use template::Template;
 pub use tokenizer::Tokenizer;
@@ -64,6 +66,7 @@ use trained::Trained;
 pub const DEFAULT_MODEL: &str = "google-bert/bert-base-uncased";
 
 /// How many learned embeddings, beyond its vocabulary, BERT has for templates to use.
+#[doc(hidden)]
 pub const SOFT_PROMPTS: usize = 64;
 
 /// Up to this many tokens, launching kernels takes a GPU longer than running them.
@@ -71,15 +74,16 @@ const FEW_TOKENS: usize = 128;
 
 type Step = Box<dyn Fn(&Tape) -> Result<()>>;
 
-/// A language model on a device, with its tokenizer.
+/// A language model on a device, with its tokenizer. Clones share their weights, and stay on the device's thread.
+#[derive(Clone)]
 pub struct Encoder {
     /// Encodes [`FEW_TOKENS`] as a graph, into the first rows of `few_vectors`.
-    few: RefCell<Replay<Step>>,
+    few: Rc<RefCell<Replay<Step>>>,
     few_vectors: Tensor,
     model: Rc<dyn Model>,
-    trained: Trained,
+    trained: Rc<Trained>,
     tokenizer: Tokenizer,
-    checkpoint: Checkpoint,
+    checkpoint: Rc<Checkpoint>,
     config: EncoderConfig,
     device: Device,
 }
@@ -93,26 +97,27 @@ impl Encoder {
     /// Loads it with another config, such as [the one for training](Checkpoint::training_config).
     pub fn load_as(checkpoint: &Checkpoint, config: &EncoderConfig, device: &Device) -> Result<Self> {
         config.validate()?;
-        let (tokenizer, mut builder) =
-            (Tokenizer::load(checkpoint)?, Builder::new(checkpoint.open()?, config, device));
+        let tokenizer = Tokenizer::load(checkpoint)?;
+        let mut builder = Builder::new(checkpoint.open()?, config, device);
         let model: Rc<dyn Model> = match &checkpoint.architecture {
             Architecture::Bert(shape) => Rc::new(bert::Bert::load(shape, &mut builder)?),
             Architecture::Decoder(shape) => Rc::new(decoder::Decoder::load(shape, &mut builder)?),
         };
         let few_vectors =
-            Tensor::zeros(device, DType::F32, VIEWS * FEW_TOKENS, checkpoint.architecture.width())?;
-        let (shared, output) = (model.clone(), few_vectors.clone());
+            Tensor::zeros(device, DType::F32, REPRESENTATIONS * FEW_TOKENS, checkpoint.architecture.width())?;
+        let shared = model.clone();
+        let output = few_vectors.clone();
         let step: Step = Box::new(move |tape| {
             let vectors = shared.vectors(tape, &Batch::fed(tape, false), 0.0)?.0.value;
             output.slice(0..vectors.rows()).copy_from(&vectors)
         });
         Ok(Self {
-            few: RefCell::new(Replay::inference(device, step)),
+            few: Rc::new(RefCell::new(Replay::inference(device, step))),
             few_vectors,
             model,
-            trained: builder.trained,
+            trained: Rc::new(builder.trained),
             tokenizer,
-            checkpoint: checkpoint.clone(),
+            checkpoint: Rc::new(checkpoint.clone()),
             config: config.clone(),
             device: device.clone(),
         })
@@ -180,32 +185,41 @@ impl Encoder {
 
     /// One f32 row a sequence, in order, without dropout or gradient.
     pub fn encode(&self, sequences: &[&Sequence]) -> Result<Tensor> {
-        Ok(self.encode_first_views(sequences, 1)?.remove(0))
+        Ok(self.encode_first_representations(sequences, 1)?.remove(0))
     }
 
     /// From one pass, what [`encode`](Self::encode) gives and then the mean of each of the sequences'
     /// [parts](Sequence::parts), two thirds of the way up the model.
-    pub fn encode_views(&self, sequences: &[&Sequence]) -> Result<Vec<Tensor>> {
-        self.encode_first_views(sequences, VIEWS)
+    pub fn encode_representations(&self, sequences: &[&Sequence]) -> Result<Vec<Tensor>> {
+        self.encode_first_representations(sequences, REPRESENTATIONS)
     }
 
-    pub(crate) fn encode_first_views(&self, sequences: &[&Sequence], views: usize) -> Result<Vec<Tensor>> {
-        self.collect_views(sequences, views, |batch| self.encode_batch(batch, views > 1))
-    }
-
-    /// `encode` gives a batch's rows, view after view.
-    fn collect_views(
+    pub(crate) fn encode_first_representations(
         &self,
         sequences: &[&Sequence],
-        views: usize,
+        representations: usize,
+    ) -> Result<Vec<Tensor>> {
+        self.collect_representations(sequences, representations, |batch| {
+            self.encode_batch(batch, representations > 1)
+        })
+    }
+
+    /// `encode` gives a batch's rows, representation after representation.
+    fn collect_representations(
+        &self,
+        sequences: &[&Sequence],
+        representations: usize,
         mut encode: impl FnMut(&[&Sequence]) -> Result<Tensor>,
     ) -> Result<Vec<Tensor>> {
         let empty = |_| Tensor::scratch(&self.device, DType::F32, sequences.len(), self.width());
-        let vectors: Vec<_> = (0..views).map(empty).collect::<Result<_>>()?;
+        let vectors: Vec<_> = (0..representations).map(empty).collect::<Result<_>>()?;
         for rows in self.batches(sequences) {
-            let (all, count) = (encode(&sequences[rows.clone()])?, rows.len());
-            for (view, vectors) in vectors.iter().enumerate() {
-                vectors.slice(rows.clone()).copy_from(&all.slice(view * count..(view + 1) * count))?;
+            let all = encode(&sequences[rows.clone()])?;
+            let count = rows.len();
+            for (representation, vectors) in vectors.iter().enumerate() {
+                vectors
+                    .slice(rows.clone())
+                    .copy_from(&all.slice(representation * count..(representation + 1) * count))?;
             }
         }
         Ok(vectors)
@@ -215,7 +229,8 @@ impl Encoder {
     pub fn batches(&self, sequences: &[&Sequence]) -> impl Iterator<Item = Range<usize>> {
         let mut done = 0;
         std::iter::from_fn(move || {
-            let (start, mut tokens) = (done, 0);
+            let start = done;
+            let mut tokens = 0;
             let fitting =
                 sequences.get(start..).filter(|rest| !rest.is_empty())?.iter().take_while(|sequence| {
                     tokens += sequence.ids.len();
@@ -257,14 +272,17 @@ impl Encoder {
                 "a sequence is too long for this model, or was made for another one".into(),
             ));
         }
-        let (learners, riders) = sequences.split_at(learning);
-        let apart = learning > 0 && count_tokens(riders) > self.model.most_riders();
-        if apart {
-            let mut own = Feed::new();
-            Batch::feed(&mut own, &self.device, &*self.model, riders, 0);
-            feed.nest(own);
+        let (with_gradient, without_gradient) = sequences.split_at(learning);
+        let needs_own_pass =
+            learning > 0 && count_tokens(without_gradient) > self.model.most_tokens_without_gradient();
+        if !needs_own_pass {
+            Batch::feed(feed, &self.device, &*self.model, sequences, learning);
+            return Ok(());
         }
-        Batch::feed(feed, &self.device, &*self.model, if apart { learners } else { sequences }, learning);
+        let mut own = Feed::new();
+        Batch::feed(&mut own, &self.device, &*self.model, without_gradient, 0);
+        feed.nest(own);
+        Batch::feed(feed, &self.device, &*self.model, with_gradient, learning);
         Ok(())
     }
 
@@ -273,14 +291,17 @@ impl Encoder {
         self.forward_training(tape, dropout, false)
     }
 
-    /// With `upper_only`, the gradient stops where the inner [views](Self::encode_views) are read, so they stay as they are.
+    /// With `upper_only`, the gradient stops where the inner [representations](Self::encode_representations) are read, so they stay as they are.
     pub(crate) fn forward_training(&self, tape: &Tape, dropout: f32, upper_only: bool) -> Result<Var> {
-        let riders = tape
+        let without_gradient = tape
             .nested()
             .map(|tape| self.model.vectors(&tape, &Batch::fed(&tape, false), 0.0))
             .transpose()?;
         let (vectors, _) = self.model.vectors(tape, &Batch::fed(tape, upper_only), dropout)?;
-        riders.map_or(Ok(vectors.clone()), |(riders, _)| tape.append(&vectors, &riders))
+        match without_gradient {
+            Some((others, _)) => tape.append(&vectors, &others),
+            None => Ok(vectors),
+        }
     }
 
     /// The states that [`forward`](Self::forward) would pool, and where each sequence's start. None may be without gradient

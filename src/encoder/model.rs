@@ -11,8 +11,8 @@ pub trait Model {
 
     fn states(&self, tape: &Tape, batch: &Batch, dropout: f32) -> Result<States>;
 
-    /// How many tokens without a gradient may ride in a training batch.
-    fn most_riders(&self) -> usize {
+    /// How many tokens without a gradient may share a training batch's pass.
+    fn most_tokens_without_gradient(&self) -> usize {
         usize::MAX
     }
 

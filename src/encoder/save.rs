@@ -69,7 +69,8 @@ impl Encoder {
     fn save_model(&self, folder: &Path, trained: Vec<NamedTensor>) -> Result<()> {
         let mut trained: HashMap<_, _> =
             trained.into_iter().map(|tensor| (tensor.name, tensor.values)).collect();
-        let (original, mut tensors) = (self.checkpoint.open()?, Vec::new());
+        let original = self.checkpoint.open()?;
+        let mut tensors = Vec::new();
         // What did not train is kept too, such as the pooler, but not a task's head.
         for (name, (stored, updates)) in &original.tensors {
             let is_encoder = ["embeddings.", "encoder.", "pooler.", "embed_tokens.", "layers.", "norm."]

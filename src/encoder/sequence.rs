@@ -2,8 +2,8 @@
 
 use std::ops::Range;
 
-/// How many vectors [`Encoder::encode_views`](super::Encoder::encode_views) gives for a sequence.
-pub const VIEWS: usize = 5;
+/// How many vectors [`Encoder::encode_representations`](super::Encoder::encode_representations) gives for a sequence.
+pub const REPRESENTATIONS: usize = 5;
 
 /// Tokens ready for an [`Encoder`](super::Encoder), and which of their states make the vector.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -28,7 +28,7 @@ impl Sequence {
 
     /// The positions that are [pooled](Self::pooled), and those of the words between a mention's entities, of its head
     /// and of its tail.
-    pub fn parts(&self) -> [Range<usize>; VIEWS - 1] {
+    pub fn parts(&self) -> [Range<usize>; REPRESENTATIONS - 1] {
         let [between, head, tail] = self.parts.clone();
         [self.pooled(), between, head, tail]
     }

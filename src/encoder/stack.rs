@@ -96,8 +96,8 @@ impl Stack {
 
     /// Rows and columns on the device.
     pub fn shape(&self) -> (usize, usize) {
-        let (rows, cols) =
-            (self.parts.iter().map(|(_, rows)| rows.on_device()).sum(), self.cols().on_device());
+        let rows = self.parts.iter().map(|(_, rows)| rows.on_device()).sum();
+        let cols = self.cols().on_device();
         if self.transposed { (cols, rows) } else { (rows, cols) }
     }
 
@@ -132,7 +132,8 @@ impl Stack {
     /// The inverse of [`join`](Self::join).
     pub fn split(&self, values: Vec<f32>) -> Vec<NamedTensor> {
         let values = if self.transposed { transpose(&values, self.shape().1) } else { values };
-        let (mut rest, cols) = (&values[..], self.cols());
+        let mut rest = &values[..];
+        let cols = self.cols();
         let part = |(name, rows): &(String, Axis)| {
             let padded =
                 rest.split_off(..rows.on_device() * cols.on_device()).expect("the stack's own values");

@@ -43,8 +43,10 @@ impl Template {
     /// loses its end. The prompt is never cut.
     pub fn mention(&self, mention: &Mention) -> Result<Sequence> {
         let mention = &within_reach(mention, self.max_tokens)?;
-        let (Self { tokenizer, prompt_length, .. }, text, head, tail) =
-            (self, mention.text(), mention.head(), mention.tail());
+        let Self { tokenizer, prompt_length, .. } = self;
+        let text = mention.text();
+        let head = mention.head();
+        let tail = mention.tail();
         let Some(mask) = tokenizer.mask else {
             let prompted = format!(r#"{text} The relation between " {head} " and " {tail} " is :"#);
             let (mut words, mut offsets) = tokenizer.words_with_offsets(&prompted)?;
@@ -75,7 +77,8 @@ impl Template {
         (mut sentence, offsets): (Vec<u32>, Vec<Offsets>),
         prompt: &[u32],
     ) -> Result<Sequence> {
-        let (fixed, max_tokens) = (self.tokenizer.frame_length() + prompt.len(), self.max_tokens);
+        let fixed = self.tokenizer.frame_length() + prompt.len();
+        let max_tokens = self.max_tokens;
         let too_long = || {
             Error::Input(format!(
                 "the entities and the prompt take {fixed} tokens, and the entities stand in the sentence too: more than max_tokens, {max_tokens}"
@@ -109,7 +112,8 @@ impl Template {
 
 /// What lies between two entities, the head and the tail. Where nothing does, the tokens at which they meet stand in.
 fn parts([head, tail]: [Range<usize>; 2]) -> [Range<usize>; 3] {
-    let (left, right) = (head.end.min(tail.end), head.start.max(tail.start));
+    let left = head.end.min(tail.end);
+    let right = head.start.max(tail.start);
     [if left < right { left..right } else { left.min(right + 1) - 1..right + 1 }, head, tail]
 }
 

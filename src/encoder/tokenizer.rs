@@ -39,10 +39,8 @@ impl Tokenizer {
             }
         };
         inner.with_padding(None).with_truncation(None).in_file(path)?;
-        let (size, rows) = (
-            inner.get_vocab(true).into_values().max().map_or(0, |last| last as usize + 1),
-            checkpoint.architecture.vocabulary(),
-        );
+        let size = inner.get_vocab(true).into_values().max().map_or(0, |last| last as usize + 1);
+        let rows = checkpoint.architecture.vocabulary();
         if size > rows {
             return Err(Error::file(
                 path,
@@ -64,7 +62,8 @@ impl Tokenizer {
                 [ids(&preset.opening)?, ids(&preset.closing)?]
             }
             None => {
-                let (framed, length) = (encode("a", true)?, encode("a", false)?.len());
+                let framed = encode("a", true)?;
+                let length = encode("a", false)?.len();
                 let opening =
                     framed.get_special_tokens_mask().iter().take_while(|&&special| special == 1).count();
                 [

@@ -78,7 +78,8 @@ impl Stored {
     /// The file's own memory if it has this type and nothing to add. Otherwise only a few rows at a time are f32.
     pub fn values<T: Float>(&self, updates: &[Update]) -> Result<Cow<'_, [T]>> {
         const BAND: usize = 64;
-        let ((_, contents, start), TensorInfo { dtype, shape, data_offsets }) = (&*self.file, &self.info);
+        let (_, contents, start) = &*self.file;
+        let TensorInfo { dtype, shape, data_offsets } = &self.info;
         let bytes = &contents[start + data_offsets.0..start + data_offsets.1];
         if !self.is_float() {
             return Err(self.refuse(format!("is stored as {dtype}; relata reads F32, F16 and BF16")));
@@ -89,8 +90,8 @@ impl Stored {
             return Ok(Cow::Borrowed(values));
         }
         let updates: Vec<_> = updates.iter().map(Update::load).collect::<Result<_>>()?;
-        let (mut values, band) =
-            (vec![T::zeroed(); shape.iter().product()], BAND * shape.last().map_or(1, |&cols| cols.max(1)));
+        let mut values = vec![T::zeroed(); shape.iter().product()];
+        let band = BAND * shape.last().map_or(1, |&cols| cols.max(1));
         let bands = values.par_chunks_mut(band).zip(bytes.par_chunks(band * dtype.bitsize() / 8));
         bands.enumerate().for_each(|(index, (values, bytes))| {
             let mut wide = match dtype {
@@ -130,11 +131,16 @@ impl Weights {
         Self { model: String::new(), tensors: HashMap::new(), noise }
     }
 
+    /// A random model has every tensor.
+    pub fn has(&self, name: &str) -> bool {
+        !self.noise.is_empty() || self.tensors.contains_key(name)
+    }
+
     pub fn values<T: Float>(&self, name: &str, shape: &[usize]) -> Result<Cow<'_, [T]>> {
         if !self.noise.is_empty() {
             let is_scale = name.to_lowercase().ends_with("norm.weight");
-            let (mut values, period) =
-                (vec![T::zeroed(); shape.iter().product()], if is_scale { &[1.0] } else { &self.noise[..] });
+            let mut values = vec![T::zeroed(); shape.iter().product()];
+            let period = if is_scale { &[1.0] } else { &self.noise[..] };
             values.par_chunks_mut(period.len()).for_each(|values| T::narrow(values, &period[..values.len()]));
             return Ok(Cow::Owned(values));
         }

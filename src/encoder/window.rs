@@ -10,7 +10,8 @@ use crate::{Error, Result};
 /// The part of a mention that `max_tokens` could cover, so that a long text costs no more to tokenise than a short one.
 pub fn within_reach(mention: &Mention, max_tokens: usize) -> Result<Mention> {
     const MOST_BYTES_A_TOKEN: usize = 16;
-    let (reach, entities) = (MOST_BYTES_A_TOKEN * max_tokens, mention.head().len() + mention.tail().len());
+    let reach = MOST_BYTES_A_TOKEN * max_tokens;
+    let entities = mention.head().len() + mention.tail().len();
     if entities > 2 * reach {
         return Err(Error::Input(format!(
             "the entities have {entities} bytes, far too many for {max_tokens} tokens"

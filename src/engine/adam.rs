@@ -170,10 +170,12 @@ impl State {
     }
 
     fn step_on_cpu(&self, rates: &Tensor) {
-        let (step_size, square_correction) = (rates.read()[0], rates.read()[1]);
+        let step_size = rates.read()[0];
+        let square_correction = rates.read()[1];
         let touched = self.group.touched.as_ref().map(Tensor::read_as::<i32>);
-        let (touched, spared, cols) =
-            (touched.as_deref(), &*self.spared.read_as::<i32>(), self.group.values.cols());
+        let touched = touched.as_deref();
+        let spared = &*self.spared.read_as::<i32>();
+        let cols = self.group.values.cols();
         let kept = 1.0 - rates.read()[2] * self.decay;
         // Dense weights go in long runs, and a table row by row.
         let run = if touched.is_some() { cols } else { 128 * cols };

@@ -46,6 +46,17 @@ impl FromStr for DeviceChoice {
     }
 }
 
+impl From<&Device> for DeviceChoice {
+    /// The choice that opens the same device again.
+    fn from(device: &Device) -> Self {
+        match &device.gpu {
+            Some(gpu) => Self::Cuda(gpu.info.ordinal),
+            None if device.frozen_type == DType::F32 => Self::CpuF32,
+            None => Self::Cpu,
+        }
+    }
+}
+
 /// The CPU, or a queue of work on one GPU. Clones are handles to the same device, and stay on its thread.
 #[derive(Clone)]
 pub struct Device {

@@ -83,7 +83,8 @@ impl Mask {
         if self.keeps_all() {
             return;
         }
-        let (key, least) = (self.row_key(row), self.threshold & 0xffff_0000);
+        let key = self.row_key(row);
+        let least = self.threshold & 0xffff_0000;
         for (value, column) in values.iter_mut().zip(0u32..) {
             let hash = mix(key ^ (column / 2).wrapping_mul(GOLDEN));
             *value = if hash << (16 - 16 * (column % 2)) >= least { *value } else { 0.0 };

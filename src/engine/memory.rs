@@ -56,7 +56,8 @@ impl Pool {
     }
 
     fn cut(&self, device: &Device, bytes: usize) -> Result<(Rc<Arena>, Range<usize>)> {
-        let (bytes, mut arenas) = (bytes.next_multiple_of(256), self.arenas.borrow_mut());
+        let bytes = bytes.next_multiple_of(256);
+        let mut arenas = self.arenas.borrow_mut();
         loop {
             let room = |arena: &Rc<Arena>| {
                 Some((arena.clone(), arena.free.borrow_mut().allocate_range(bytes).ok()?))

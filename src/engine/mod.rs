@@ -19,6 +19,7 @@
 #![allow(unsafe_code)]
 
 mod adam;
+mod confined;
 mod cpu;
 mod cuda;
 mod device;
@@ -34,16 +35,22 @@ mod tape;
 mod tensor;
 mod var;
 
-pub use adam::Adam;
+pub(crate) use confined::Confined;
 pub(crate) use cpu::{Matrix, Start};
-pub use cuda::{Build, Driver, GpuInfo};
 pub use device::{Device, DeviceChoice};
 pub use feed::Feed;
 pub(crate) use memory::map_file;
-pub use ops::{Contrast, Dense, Heads, Likeness, Lookup, Lora, Norm, Rotary};
-pub use parameter::{Initial, Parameter, Parameters, Snapshot};
-pub use profile::Profile;
-pub use replay::Replay;
 pub use tape::Tape;
 pub use tensor::{DType, Tensor};
 pub use var::Var;
+
+// For the command, the tests and the benchmarks.
+#[doc(hidden)]
+pub use self::{
+    adam::Adam,
+    cuda::{Build, Driver, GpuInfo},
+    ops::{Contrast, Dense, Heads, Likeness, Lookup, Lora, Norm, Rotary},
+    parameter::{Initial, Parameter, Parameters, Snapshot},
+    profile::Profile,
+    replay::Replay,
+};

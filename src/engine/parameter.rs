@@ -150,8 +150,8 @@ impl Parameters {
     /// Adam skips those that were never looked up.
     pub fn add_table(&mut self, initial: &Initial, trained: Range<usize>) -> Result<Parameter> {
         let whole = Tensor::from_f32(&self.device, initial.rows(), initial.cols, &initial.values)?;
-        let (values, touched) =
-            (whole.slice(trained.clone()), Tensor::zeros(&self.device, DType::I32, trained.len(), 1)?);
+        let values = whole.slice(trained.clone());
+        let touched = Tensor::zeros(&self.device, DType::I32, trained.len(), 1)?;
         let table = Some(Table { whole, first_trained: trained.start, touched: touched.clone() });
         let table = Parameter { var: Var::leaf(values.clone()), rounded: None, table };
         self.groups.push(Group {

@@ -66,7 +66,8 @@ impl Device {
         self.profiler.borrow_mut().marks = Some(Vec::new());
         let outcome = step();
         let Profiler { profile, marks } = &mut *self.profiler.borrow_mut();
-        let (marks, profile) = (marks.take().unwrap_or_default(), profile.get_or_insert_default());
+        let marks = marks.take().unwrap_or_default();
+        let profile = profile.get_or_insert_default();
         outcome?;
         for [(op, pass, start), (.., end)] in marks.array_windows() {
             profile.seconds.entry(op).or_default()[*pass as usize] += match (start, end) {

@@ -75,8 +75,8 @@ impl Tensor {
     /// The rows of one tensor or more, one after another.
     pub(crate) fn concat(parts: &[&Self]) -> Result<Self> {
         let rows = parts.iter().map(|part| part.rows()).sum();
-        let (whole, mut start) =
-            (Self::scratch(parts[0].device(), parts[0].dtype(), rows, parts[0].cols())?, 0);
+        let whole = Self::scratch(parts[0].device(), parts[0].dtype(), rows, parts[0].cols())?;
+        let mut start = 0;
         for part in parts {
             whole.slice(start..start + part.rows()).copy_from(part)?;
             start += part.rows();
@@ -178,7 +178,8 @@ impl Tensor {
         match self.device().gpu() {
             Some(gpu) => gpu.copy(self, source)?,
             None => {
-                let (mut to, from) = (self.write(), source.read());
+                let mut to = self.write();
+                let from = source.read();
                 to.par_chunks_mut(1 << 18)
                     .zip(from.par_chunks(1 << 18))
                     .for_each(|(to, from)| to.copy_from_slice(from));

@@ -1,44 +1,47 @@
-//! How relations are learned and predicted: relata's own method, SIRUS and HPCL, on one training loop.
+//! How relations are learned and predicted.
+//!
+//! Each continual method is a module with a config, which implements [`Method`], and a learner, which implements
+//! [`Learner`]. They are built from the shared `parts`. One line in `registry.rs` gives a method to every command.
+//! HPCL is episodic, and shares only the training loop.
 
-mod anchors;
-mod classifier;
-mod clustering;
-mod discriminant;
+mod contrastive;
+mod cpl;
+mod cpl_mi;
 mod hpcl;
-mod hpcl_classify;
-mod hpcl_config;
-mod hpcl_loss;
-mod labelled;
-mod memory;
-mod open_set;
+mod joint;
+mod learner;
+#[doc(hidden)]
+pub mod parts;
+mod registry;
 mod relata;
-mod relata_config;
+mod sckd;
 mod sirus;
-mod sirus_config;
-mod sirus_loss;
-mod train;
-mod variant;
-mod vectors;
 
-pub use classifier::Prediction;
-pub(crate) use classifier::require_finite;
-pub use clustering::Clustering;
-pub(crate) use clustering::similar_groups;
-pub use hpcl::{Hpcl, Texts};
-pub use hpcl_config::{HpclConfig, Prototype};
-pub use hpcl_loss::HpclLoss;
-pub use labelled::Labelled;
-pub(crate) use labelled::{Recognised, recognised};
-pub(crate) use memory::most_typical;
-pub use open_set::{Answer, OpenClassifier};
-pub use relata::Relata;
-pub use relata_config::RelataConfig;
-pub use sirus::{Lesson, Sirus};
-pub use sirus_config::SirusConfig;
-pub use sirus_loss::SirusLoss;
-pub use train::{Objective, Trainer};
-pub use variant::{Rehearsal, Score, Variant};
-pub use vectors::mean_direction;
+pub use contrastive::ContrastiveConfig;
+pub use cpl::CplConfig;
+pub use cpl_mi::CplMiConfig;
+pub use hpcl::{Hpcl, HpclConfig, Prototype};
+pub use joint::JointConfig;
+pub use learner::{Learner, Lesson, Method, Setting, StoreMethod, Task};
+pub use parts::classifier::Prediction;
+pub use parts::open_set::Answer;
+pub use parts::queries::Queries;
+pub use parts::reader::Reader;
+pub use parts::training::TrainingConfig;
+pub use registry::MethodConfig;
+pub use relata::{Relata, RelataConfig};
+pub use sckd::SckdConfig;
+pub use sirus::{Clustering, Sirus, SirusConfig};
+
+// For the tests and the benchmarks.
+#[doc(hidden)]
+pub use self::{
+    cpl_mi::MutualInformation,
+    hpcl::{HpclLoss, Texts},
+    parts::trainer::{Objective, Trainer},
+    sckd::{Distillation, Heads as SckdHeads, Teacher},
+    sirus::SirusLoss,
+};
 
 /// The generator behind every random choice. Its stream is the same on every platform.
 pub type Random = rand::rngs::ChaCha8Rng;

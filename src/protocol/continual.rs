@@ -6,13 +6,13 @@ use std::time::Instant;
 use rand::SeedableRng;
 use rayon::prelude::*;
 
-use super::learner::{Learner, Task};
-use super::{ContinualConfig, Method, Run, task_order};
+use super::{ContinualConfig, Run, task_order};
+use crate::Result;
 use crate::data::{Benchmark, Examples, Mention};
 use crate::encoder::{Encoder, Sequence};
 use crate::engine::Snapshot;
-use crate::method::{Lesson, Random, similar_groups};
-use crate::{Error, Result};
+use crate::method::parts::groups::similar_groups;
+use crate::method::{Lesson, Prediction, Queries, Random, Task};
 
 /// How far a run has come. Tasks are counted from 1, in the order learned.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -47,37 +47,33 @@ pub struct Continual {
     /// By relation, as are the next two.
     lessons: Vec<Lesson>,
     /// Empty unless the method trains on them.
-    mirrors: Vec<Lesson>,
+    reversed: Vec<Lesson>,
     held_out: Vec<Vec<Sequence>>,
+    /// By relation, the latest answer for each of its held-out sentences.
+    pub(super) answers: Vec<Vec<Prediction>>,
 }
 
 impl Continual {
     /// Prepares the experiment.
     pub fn new(benchmark: &Benchmark, config: &ContinualConfig, encoder: Encoder) -> Result<Self> {
         config.validate(benchmark)?;
-        let (template, relations) = (config.sirus.template(&encoder)?, &benchmark.relations);
-        let sequence = |mention: &Mention| {
-            // The papers cut a long sentence at its end. So does relata, where the entities leave no room to cut around.
-            let by_name = || template.mention(&Mention::new(mention.text(), mention.head(), mention.tail()));
-            if config.method == Method::Relata {
-                template.mention(mention).or_else(|_| by_name())
-            } else {
-                by_name()
+        let reader = config.method.reader(&encoder)?;
+        let relations = &benchmark.relations;
+        let lessons_by = |sequence: &(dyn Fn(&Mention) -> Result<Sequence> + Sync)| {
+            let mut lessons = Vec::new();
+            for (relation, examples) in
+                relations.iter().zip(tokenize(&benchmark.train, relations.len(), sequence)?)
+            {
+                lessons.push(Lesson { description: reader.description(&relation.description)?, examples });
             }
+            Result::<_>::Ok(lessons)
         };
-        let lessons = |sequence: &(dyn Fn(&Mention) -> Result<Sequence> + Sync)| {
-            let each = relations.iter().zip(tokenize(&benchmark.train, relations.len(), sequence)?);
-            each.map(|(relation, examples)| {
-                Ok(Lesson { description: template.description(&relation.description)?, examples })
-            })
-            .collect::<Result<Vec<_>>>()
-        };
-        let mirrors = match config.method == Method::Relata && config.relata.mirrors {
-            true => lessons(&|mention| sequence(&mention.reversed()))?,
-            false => Vec::new(),
-        };
-        let lessons = lessons(&sequence)?;
-        let held_out = tokenize(&benchmark.held_out, relations.len(), &sequence)?;
+        let lessons = lessons_by(&|mention| reader.mention(mention))?;
+        let mut reversed = Vec::new();
+        if config.method.needs_reversed_pairs() {
+            reversed = lessons_by(&|mention| reader.mention(&mention.reversed()))?;
+        }
+        let held_out = tokenize(&benchmark.held_out, relations.len(), &|mention| reader.mention(mention))?;
         let pretrained = Snapshot::take(&[encoder.parameters()])?;
         Ok(Self {
             config: config.clone(),
@@ -85,8 +81,9 @@ impl Continual {
             pretrained,
             tasks: benchmark.tasks.clone(),
             lessons,
-            mirrors,
+            reversed,
             held_out,
+            answers: Vec::new(),
         })
     }
 
@@ -102,7 +99,8 @@ impl Continual {
             Run { seed, order: order.clone(), device: self.encoder.device().to_string(), ..Run::default() };
         let tasks: Vec<_> = order.iter().map(|&task| self.tasks[task].clone()).collect();
         if !self.config.joint {
-            return self.live(&tasks, 0, &mut run, &mut observe).map(|()| run);
+            self.live(&tasks, 0, &mut run, &mut observe)?;
+            return Ok(run);
         }
         for last in 0..tasks.len() {
             self.live(&tasks[..=last], last, &mut run, &mut observe)?;
@@ -121,66 +119,61 @@ impl Continual {
         let mut random = Random::seed_from_u64(run.seed);
         self.pretrained.restore()?;
         self.encoder.initialize(&mut random)?;
-        let mut learner = Learner::new(&self.encoder, &self.config, random)?;
+        let mut learner = self.config.method.learner(&self.encoder, random)?;
         // The learner numbers relations in this order.
         let relations = tasks.concat();
-        let (mut encoded, mut known) = (Vec::new(), 0);
         let held_out =
             |task: &[usize]| task.iter().flat_map(|&relation| &self.held_out[relation]).collect::<Vec<_>>();
-        // After its first task, relata changes only the upper layers.
-        let keep = self.config.method == Method::Relata
-            && first + 1 < tasks.len()
-            && self.encoder.can_keep(&held_out(&relations))?;
+        let is_asked_again = first + 1 < tasks.len();
+        let mut queries =
+            Queries::recurring(is_asked_again && self.encoder.can_cache_layers(&held_out(&relations))?);
 
         for last in first..tasks.len() {
-            let (started, seen) = (Instant::now(), &tasks[..=last]);
-            let new = &relations[known..seen.iter().map(Vec::len).sum()];
-            let [lessons, mirrors] = [&self.lessons, &self.mirrors]
-                .map(|all| new.iter().filter_map(|&relation| all.get(relation)).collect());
-            let task = Task { lessons, mirrors };
+            let started = Instant::now();
+            let seen = &tasks[..=last];
+            let new_tasks = if last == first { seen } else { &seen[last..] };
+            let new = new_tasks.concat();
+            let task = Task::new(new.iter().map(|&relation| &self.lessons[relation]))
+                .with_reversed(new.iter().filter_map(|&relation| self.reversed.get(relation)));
             let steps = learner.steps_for(&task);
             observe(Event::Learning { task: seen.len(), steps });
-            run.loss.push(learner.learn(&task, |step| observe(Event::Step(step)))?);
-            known += new.len();
+            run.loss.push(learner.learn(&task, &mut |step| observe(Event::Step(step)))?);
             run.steps += steps;
             run.train_seconds += started.elapsed().as_secs_f64();
 
             let started = Instant::now();
             observe(Event::Evaluating);
-            for (task, kept) in seen.iter().zip(&mut encoded).filter(|_| steps > 0) {
-                self.encoder.encode_again(&held_out(task), kept)?;
+            if steps > 0 {
+                queries.invalidate();
             }
-            for task in &seen[encoded.len()..] {
-                encoded.push(self.encoder.encode_keeping(
-                    &held_out(task),
-                    self.config.method.views(),
-                    keep,
-                )?);
-            }
+            new_tasks.iter().for_each(|task| queries.add(held_out(task)));
+            let predictions = learner.classify(&mut queries)?;
             let mut answers =
-                learner.classify(&encoded)?.into_iter().map(|answer| relations[answer.relation]);
-            let pairs = |task: &Vec<usize>| {
-                let labels =
-                    task.iter().flat_map(|&relation| self.held_out[relation].iter().map(move |_| relation));
-                labels.zip(answers.by_ref()).collect()
-            };
-            let accuracy = record(run, &seen.iter().map(pairs).collect::<Vec<_>>());
+                predictions.into_iter().map(|best| Prediction { relation: relations[best.relation], ..best });
+            self.answers = vec![Vec::new(); self.held_out.len()];
+            for &relation in seen.iter().flatten() {
+                self.answers[relation].extend(answers.by_ref().take(self.held_out[relation].len()));
+            }
+            let accuracy = record(run, seen, &self.answers);
             run.eval_seconds += started.elapsed().as_secs_f64();
             observe(Event::Evaluated { task: seen.len(), accuracy });
         }
         let prototypes = learner.prototypes()?;
-        run.similar = similar_groups(&prototypes.chunks(self.encoder.width()).collect::<Vec<_>>());
+        run.similar = similar_groups(&prototypes.iter().map(Vec::as_slice).collect::<Vec<_>>());
         run.similar.iter_mut().flatten().for_each(|member| *member = relations[*member]);
         Ok(())
     }
 }
 
-/// Adds an evaluation, given as each task's (label, answer) pairs, and returns the pooled accuracy.
-fn record(run: &mut Run, tasks: &[Vec<(usize, usize)>]) -> f64 {
+/// Adds an evaluation on these tasks, and returns the pooled accuracy.
+fn record(run: &mut Run, seen: &[Vec<usize>], answers: &[Vec<Prediction>]) -> f64 {
+    let pairs_of = |&label: &usize| answers[label].iter().map(move |answer| (label, answer.relation));
+    let tasks: Vec<Vec<_>> = seen.iter().map(|task| task.iter().flat_map(pairs_of).collect()).collect();
     let percent = |pairs: &Vec<(usize, usize)>| {
         100.0 * pairs.iter().filter(|(label, answer)| label == answer).count() as f64 / pairs.len() as f64
     };
-    let (pooled, by_task): (_, Vec<_>) = (percent(&tasks.concat()), tasks.iter().map(percent).collect());
+    let pooled = percent(&tasks.concat());
+    let by_task: Vec<_> = tasks.iter().map(percent).collect();
     run.accuracy.push(pooled);
     run.task_mean_accuracy.push(by_task.iter().sum::<f64>() / by_task.len() as f64);
     run.task_accuracy.push(by_task);
@@ -200,7 +193,7 @@ fn tokenize(
     let mut by_relation = vec![Vec::new(); relations];
     for (example, sequence) in examples.items.iter().zip(sequences) {
         by_relation[example.relation]
-            .push(sequence.map_err(|error| Error::line(&examples.path, example.line, error))?);
+            .push(sequence.map_err(|error| example.place.error(&examples.path, error))?);
     }
     Ok(by_relation)
 }

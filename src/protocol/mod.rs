@@ -17,23 +17,27 @@
 //! # Ok::<(), relata::Error>(())
 //! ```
 
+mod answers;
 mod config;
 mod continual;
 pub mod episodic;
-mod learner;
 mod order;
-mod overrides;
 mod results;
 mod run_folder;
 mod sweep;
 mod workers;
 
-pub use config::{ContinualConfig, Method};
+pub use crate::config::Overrides;
+pub use answers::SentenceAnswer;
+pub use config::ContinualConfig;
 pub use continual::{Continual, Event};
-pub use order::{PUBLISHED_SEEDS, task_order};
-pub use overrides::Overrides;
-pub use results::{Results, Run};
+pub use results::{RecordedConfig, Results, Run};
 pub use run_folder::RunFolder;
-pub(crate) use run_folder::changed_keys;
-pub use sweep::Combination;
 pub use workers::{Experiment, Observer};
+
+// For the command and the tests.
+#[doc(hidden)]
+pub use self::{
+    order::{PUBLISHED_SEEDS, task_order},
+    sweep::Combination,
+};

@@ -4,24 +4,28 @@ use std::fs::File;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{ContinualConfig, Method, Results, Run};
-use crate::data::{Benchmark, lock_folder, write_json};
+use super::{Experiment, RecordedConfig, Results, Run};
+use crate::config::changed_keys;
+use crate::data::{lock_folder, write_json};
 use crate::{Error, Result};
 
 /// An output folder, locked against other writers for as long as this lives.
 pub struct RunFolder {
     path: PathBuf,
     results: Results,
+    writes_answers: bool,
     _lock: File,
 }
 
 impl RunFolder {
     /// Creates the folder, or takes up its finished runs. Refuses one made with other settings or data.
-    pub fn open(folder: &Path, config: &ContinualConfig, data_sha256: String) -> Result<Self> {
-        let (lock, path) = (lock_folder(folder)?, folder.join(Results::FILE));
-        let mut results = Results::new(config, data_sha256, Vec::new());
+    pub fn open(folder: &Path, config: impl Into<RecordedConfig>, data_sha256: String) -> Result<Self> {
+        let lock = lock_folder(folder)?;
+        let path = folder.join(Results::FILE);
+        let config = &config.into();
+        let mut results = Results::new(config.clone(), data_sha256);
         if path.exists() {
             let earlier = Results::read(&path)?;
             // More seeds may be added.
@@ -33,18 +37,32 @@ impl RunFolder {
             )?;
             results = earlier.with_runs(earlier.runs.clone());
         }
-        Ok(Self { path, results, _lock: lock })
+        Ok(Self { path, results, writes_answers: false, _lock: lock })
     }
 
     /// Takes in what the data's digest does not cover. Like [`open`](Self::open), it refuses other data.
-    pub(super) fn describe(&mut self, benchmark: &Benchmark) -> Result<()> {
-        let Results { config, places_sha256, relations, runs, .. } = &mut self.results;
-        let places = if config.method == Method::Relata { benchmark.places_digest() } else { String::new() };
-        if !runs.is_empty() {
-            require_same(&self.path, (&(), places_sha256), (&(), &places), "")?;
+    pub(super) fn describe(&mut self, experiment: Experiment) -> Result<()> {
+        let Experiment { benchmark, config, checkpoint } = experiment;
+        let results = &mut self.results;
+        let places = if config.method.reads_places() { benchmark.places_digest() } else { String::new() };
+        if !results.runs.is_empty() {
+            require_same(&self.path, (&(), &results.places_sha256), (&(), &places), "")?;
         }
-        (*places_sha256, *relations) = (places, benchmark.relations.clone());
+        results.places_sha256 = places;
+        results.relations = benchmark.relations.clone();
+        results.dealt = benchmark.dealt.clone();
+        results.unusual_keys = config.unusual_keys(benchmark, checkpoint)?;
         Ok(())
+    }
+
+    /// Has each seed that runs from now on write its answers, as `answers/SEED.jsonl`.
+    pub fn write_answers(&mut self) {
+        self.writes_answers = true;
+    }
+
+    /// The folder for the answers, if they are wanted.
+    pub(super) fn answers(&self) -> Option<PathBuf> {
+        self.writes_answers.then(|| self.path.with_file_name("answers"))
     }
 
     /// The runs finished so far.
@@ -71,7 +89,8 @@ pub(super) fn require_same<T: Serialize>(
     now: (&T, &str),
     free_key: &str,
 ) -> Result<()> {
-    let (old, new) = (json!(earlier.0), json!(now.0));
+    let old = json!(earlier.0);
+    let new = json!(now.0);
     let refuse = |cause: &str, remedy: &str| {
         Err(Error::file(path, format!("these results were made with {cause}; {remedy}choose another --out")))
     };
@@ -86,14 +105,4 @@ pub(super) fn require_same<T: Serialize>(
         (true, false) => refuse("other data", ""),
         (false, _) => refuse(&changes.join(", and "), ""),
     }
-}
-
-/// The keys of one config that another has other values for.
-pub(crate) fn changed_keys<'a>(config: &'a Value, other: &Value) -> impl Iterator<Item = &'a str> {
-    config
-        .as_object()
-        .into_iter()
-        .flatten()
-        .filter(|(key, value)| other[key] != **value)
-        .map(|(key, _)| &key[..])
 }

@@ -1,9 +1,12 @@
 //! Every combination of the values that a config lists.
 
+use std::collections::HashSet;
+
 use sha2::{Digest, Sha256};
 use toml::Value;
 
 use super::Overrides;
+use crate::method::{MethodConfig, Setting};
 use crate::{Error, Result};
 
 /// One point of a sweep.
@@ -20,21 +23,22 @@ impl Combination {
     pub const MOST: usize = 10_000;
 
     /// A list stands for each of its values. `seeds` and `adapters` are lists anyway, so there it takes a list of lists.
-    /// The keys go in alphabetical order, and the last changes fastest.
+    /// The keys go in alphabetical order, and the last changes fastest. Where several methods are listed, each gets only
+    /// the keys that it has.
     pub fn all(overrides: &Overrides) -> Result<Vec<Self>> {
         let latest = overrides.latest();
         // A list that a later value has overridden must not be applied on the way.
         let winners = latest
             .iter()
             .fold(Overrides::default(), |all, (key, (origin, value))| all.with(origin, key, value));
-        let mut combinations = vec![(Vec::new(), winners)];
+        let mut points = vec![Point { swept: Vec::new(), overrides: winners }];
         for (key, (origin, value)) in latest {
             let is_swept = |values: &&Vec<Value>| {
                 !["seeds", "adapters"].contains(&key) || values.iter().any(Value::is_array)
             };
             let Some(values) = value.as_array().filter(is_swept) else { continue };
             let refuse = |reason: &str| Err(Error::Config(format!("{origin}{key}: {reason}")));
-            if combinations.len() * values.len() > Self::MOST {
+            if points.len() * values.len() > Self::MOST {
                 return refuse(&format!("a sweep may have at most {} combinations", Self::MOST));
             }
             let mut names: Vec<_> = values.iter().map(text).collect();
@@ -42,21 +46,48 @@ impl Combination {
             if names.is_empty() || names.array_windows().any(|[a, b]| a == b) {
                 return refuse("a list must have at least one value, and none twice");
             }
-            let extend = |(names, overrides): &(Vec<String>, Overrides), value: &Value| {
-                (
-                    [&names[..], &[format!("{key}={}", text(value))]].concat(),
-                    overrides.with(origin, key, value),
-                )
+            let extend = |earlier: &Point, value: &Value| Point {
+                swept: [&earlier.swept[..], &[(key.to_owned(), text(value))]].concat(),
+                overrides: earlier.overrides.with(origin, key, value),
             };
-            combinations = combinations
-                .iter()
-                .flat_map(|earlier| values.iter().map(|value| extend(earlier, value)))
-                .collect();
+            points =
+                points.iter().flat_map(|earlier| values.iter().map(|value| extend(earlier, value))).collect();
         }
-        Ok(combinations
-            .into_iter()
-            .map(|(names, overrides)| Self { name: folder_name(&names.join(",")), overrides })
-            .collect())
+        let methods: HashSet<_> = points.iter().map(Point::method).collect::<Result<_>>()?;
+        for key in overrides.latest().into_keys() {
+            let owners = MethodConfig::having(key);
+            if owners.iter().any(|owner| methods.contains(owner)) {
+                points.iter_mut().try_for_each(|point| point.drop_unless_owned(key, &owners))?;
+            }
+        }
+        let mut names = HashSet::new();
+        let combinations = points.into_iter().map(Point::into_combination);
+        Ok(combinations.filter(|combination| names.insert(combination.name.clone())).collect())
+    }
+}
+
+struct Point {
+    /// The keys that were lists, each with its value here.
+    swept: Vec<(String, String)>,
+    overrides: Overrides,
+}
+
+impl Point {
+    fn method(&self) -> Result<&'static str> {
+        Ok(self.overrides.method(&Setting::default())?.name())
+    }
+
+    fn drop_unless_owned(&mut self, key: &str, owners: &[&str]) -> Result<()> {
+        if !owners.contains(&self.method()?) {
+            self.swept.retain(|(swept, _)| swept != key);
+            self.overrides = self.overrides.without(key);
+        }
+        Ok(())
+    }
+
+    fn into_combination(self) -> Combination {
+        let settings: Vec<_> = self.swept.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        Combination { name: folder_name(&settings.join(",")), overrides: self.overrides }
     }
 }
 
@@ -88,7 +119,7 @@ mod tests {
         assert_eq!(names(&["seeds=[1,2]", "adapters=[]", "epochs=[1,2]", "epochs=3"]).unwrap(), [""]);
         assert_eq!(
             names(&["method=['cpl','joint']", "alpha=[0,0.5]"]).unwrap(),
-            ["alpha=0,method=cpl", "alpha=0,method=joint", "alpha=0.5,method=cpl", "alpha=0.5,method=joint"]
+            ["method=cpl", "alpha=0,method=joint", "alpha=0.5,method=joint"]
         );
         assert_eq!(names(&["adapters=[[],['a']]"]).unwrap().len(), 2);
     }

@@ -43,7 +43,10 @@ impl Experiment<'_> {
         folder: &mut RunFolder,
         observer: impl Fn(DeviceChoice, &Device) -> O + Sync,
     ) -> Result<()> {
-        folder.describe(self.benchmark)?;
+        folder.describe(self)?;
+        let answers = folder.answers();
+        answers.iter().try_for_each(|folder| require_own_folder(folder))?;
+        let _lock = answers.as_deref().map(lock_folder).transpose()?;
         let finished = &folder.results().config.seeds;
         let pending: Vec<_> =
             self.config.seeds.iter().rev().copied().filter(|seed| !finished.contains(seed)).collect();
@@ -71,6 +74,9 @@ impl Experiment<'_> {
                     let adapter = lock().1.adapter(seed);
                     let _lock = lock_folder(&adapter)?;
                     continual.encoder().save(&adapter)?;
+                }
+                if let Some(folder) = &answers {
+                    continual.write_answers(self.benchmark, &folder.join(format!("{seed}.jsonl")))?;
                 }
                 lock().1.add(run.clone())?;
                 observer.finished(&run);

@@ -56,7 +56,8 @@ impl Comparison {
                         }
                     }
                     Entry::Occupied(taken) => {
-                        let (seed, other) = (run.seed, taken.get().0.display());
+                        let seed = run.seed;
+                        let other = taken.get().0.display();
                         return Err(Error::file(
                             path,
                             format!("seed {seed} is also in {other}, with other results; leave one out"),

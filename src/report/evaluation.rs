@@ -83,18 +83,22 @@ impl Tally {
     pub fn evaluate(&self, relations: &[Relation]) -> Evaluation {
         let percent = |part: usize, whole: usize| 100.0 * part as f64 / whole.max(1) as f64;
         // For each relation: right answers, labels and answers.
-        let (mut counts, mut all, mut right) = (vec![[0; 3]; relations.len()], 0, 0);
+        let mut counts = vec![[0; 3]; relations.len()];
+        let mut all = 0;
+        let mut right = 0;
         for (&(expected, answered), &count) in &self.counts {
             for (column, relation) in
                 [expected.filter(|_| expected == answered), expected, answered].into_iter().enumerate()
             {
                 relation.inspect(|&relation| counts[relation][column] += count);
             }
-            (all, right) = (all + count, right + if expected == answered { count } else { 0 });
+            all = all + count;
+            right = right + if expected == answered { count } else { 0 };
         }
         let score = |(relation, &[hits, labels, answers]): (&Relation, &[usize; 3])| {
-            let (precision, recall, f1) =
-                (percent(hits, answers), percent(hits, labels), percent(2 * hits, labels + answers));
+            let precision = percent(hits, answers);
+            let recall = percent(hits, labels);
+            let f1 = percent(2 * hits, labels + answers);
             (labels + answers > 0).then(|| RelationScore {
                 relation: relation.id.clone(),
                 count: labels,

@@ -22,6 +22,7 @@ use crate::protocol::episodic::Accuracy;
 use crate::store::{Known, Learned, Overview};
 
 /// The paper's table: accuracy after each task, for each seed and as mean ± standard deviation.
+#[doc(hidden)]
 pub fn accuracy_table(results: &Results) -> String {
     let heading = once("After task".into()).chain((1..=results.mean.len()).map(|task| task.to_string()));
     let runs = results.runs.iter().map(|run| {
@@ -34,6 +35,7 @@ pub fn accuracy_table(results: &Results) -> String {
 }
 
 /// Accuracy in each setting, with its 95% interval.
+#[doc(hidden)]
 pub fn episodic_table(measured: &[Accuracy]) -> String {
     let row = |Accuracy { setting, accuracy, interval, episodes, .. }: &Accuracy| {
         [
@@ -46,6 +48,7 @@ pub fn episodic_table(measured: &[Accuracy]) -> String {
 }
 
 /// What a store knows.
+#[doc(hidden)]
 pub fn relations_table(overview: &Overview) -> String {
     let row = |Known { relation, examples, looks_like }: &Known| {
         [relation.id.clone(), examples.to_string(), looks_like.join(", "), relation.description.clone()]
@@ -55,6 +58,7 @@ pub fn relations_table(overview: &Overview) -> String {
 }
 
 /// What one call of `learn` changed, and which relations look alike.
+#[doc(hidden)]
 pub fn learned_table(Learned { overview, changes, steps, .. }: &Learned) -> String {
     let row = |(number, Known { relation, examples, looks_like }): (usize, &Known)| {
         let state = if number < changes.known_before { "known" } else { "new" };
@@ -93,6 +97,7 @@ fn counts(counts: &[(&str, usize)]) -> String {
 }
 
 /// Milliseconds a step for each op, the dearest first.
+#[doc(hidden)]
 pub fn profile_table(profile: &Profile) -> String {
     let mut ops: Vec<_> = profile.seconds.iter().map(|(&op, &seconds)| (op, seconds)).collect();
     ops.sort_by(|a, b| (b.1[0] + b.1[1]).total_cmp(&(a.1[0] + a.1[1])));

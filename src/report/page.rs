@@ -69,12 +69,15 @@ fn section(section: &Section) -> Value {
 }
 
 fn experiment(Labelled { label, results }: &Labelled) -> Value {
-    let (config, last) = (json!(results.config), results.mean.len() - 1);
+    let config = json!(results.config);
+    let last = results.mean.len() - 1;
     let on_task = |task: usize| [task, last].map(|after| mean(results, |run| run.task_accuracy[after][task]));
+    let has_each_task = results.runs.iter().all(|run| !run.task_accuracy.is_empty());
     json!({
         "label": label,
+        "is_timed": results.runs.iter().all(|run| run.train_seconds + run.eval_seconds > 0.0),
         "settings": settings(&config).collect::<Vec<_>>(),
-        "on_tasks": (0..=last).map(on_task).collect::<Vec<_>>(),
+        "on_tasks": (0..=last).filter(|_| has_each_task).map(on_task).collect::<Vec<_>>(),
         "seeds": results.runs.len(),
         "steps": mean(results, |run| run.steps as f64),
         "train_seconds": mean(results, |run| run.train_seconds),

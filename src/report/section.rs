@@ -5,10 +5,9 @@ use std::collections::{HashMap, HashSet};
 use serde_json::{Value, json};
 
 use super::published::Published;
-use crate::data::Family;
-use crate::encoder::EncoderConfig;
-use crate::method::RelataConfig;
-use crate::protocol::{ContinualConfig, Method, Results, changed_keys};
+use crate::config::changed_keys;
+use crate::encoder::DEFAULT_MODEL;
+use crate::protocol::Results;
 
 pub struct Section {
     pub title: String,
@@ -27,10 +26,15 @@ impl Section {
     pub fn new(all: Vec<Results>) -> Self {
         let published = all.iter().find_map(Published::of);
         let Results { config: first, data_sha256, .. } = &all[0];
-        let has_one_model = all.iter().all(|results| results.config.encoder.model == first.encoder.model);
-        let model = if has_one_model { format!(", {}", first.encoder.model) } else { String::new() };
+        let has_one_model = all.iter().all(|results| results.config.model == first.model);
+        let model = if has_one_model && !first.model.is_empty() {
+            format!(", {}", first.model)
+        } else {
+            String::new()
+        };
         let name = published.map_or("Data", |known| &known.name);
-        let title = format!("{name}, {} split ({data_sha256:.8}){model}", first.split);
+        let digest = if data_sha256.is_empty() { "no digest".into() } else { format!("{data_sha256:.8}") };
+        let title = format!("{name}, {} split ({digest}){model}", first.split);
 
         // For each method, its first config and the keys in which its others differ.
         let configs: Vec<_> = all.iter().map(|results| json!(results.config)).collect();
@@ -40,7 +44,10 @@ impl Section {
             keys.extend(changed_keys(config, first));
         }
         let labelled = |(results, config): (Results, &Value)| {
-            let mut keys = unusual_keys(&results, config);
+            let mut keys: Vec<_> = results.unusual_keys.iter().map(String::as_str).collect();
+            keys.extend(
+                Some("model").filter(|_| !["", DEFAULT_MODEL].contains(&results.config.model.as_str())),
+            );
             keys.extend(&by_method[&config["method"]].1);
             keys.retain(|&key| key != "seeds" && (key != "model" || !has_one_model));
             let shown = settings(config).filter(|(key, _)| keys.contains(key));
@@ -64,23 +71,4 @@ pub fn settings(config: &Value) -> impl Iterator<Item = (&str, String)> {
 
 fn plain(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-}
-
-/// The keys that are not at the method's defaults. Results do not say whether the model was a decoder, nor in version 1
-/// which benchmark it was, so the nearest defaults count.
-fn unusual_keys<'a>(Results { config, relations, .. }: &Results, written: &'a Value) -> Vec<&'a str> {
-    let against = |(family, is_decoder)| {
-        let defaults = ContinualConfig {
-            encoder: EncoderConfig::default(),
-            joint: config.method == Method::Joint,
-            sirus: config.method.training(family, is_decoder, &config.encoder),
-            relata: RelataConfig::default(),
-            ..config.clone()
-        };
-        changed_keys(written, &json!(defaults)).collect()
-    };
-    let families =
-        if relations.is_empty() { vec![Family::FewRel, Family::Tacred] } else { vec![Family::of(relations)] };
-    let kinds = families.into_iter().flat_map(|family| [(family, false), (family, true)]);
-    kinds.map(against).min_by_key(Vec::len).expect("there is a family")
 }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::Examples;
 use super::examples::Example;
-use super::knowledge::{Class, Kept, Knowledge};
-use crate::data::{Glossary, LabelIndex, Mention, Relation, nearest_label};
+use super::knowledge::{Class, Knowledge, StoredExample};
+use crate::data::{Glossary, LabelIndex, Mention, Relation};
 use crate::{Error, Result};
 
 /// What became of the examples that a store was given.
@@ -32,9 +32,10 @@ impl Knowledge {
     pub fn add(&mut self, examples: &Examples) -> Result<Changes> {
         examples.items.iter().try_for_each(Example::check)?;
         let mut changes = Changes { known_before: self.relations.len(), ..Changes::default() };
-        let (mut numbers, mut labels) = (self.numbers(), HashMap::<Mention, Vec<Label>>::new());
+        let mut numbers = self.numbers();
+        let mut labels = HashMap::<Mention, Vec<Label>>::new();
         for (label, list) in self.lists() {
-            list.iter().for_each(|kept| labels.entry(kept.mention.clone()).or_default().push(label));
+            list.iter().for_each(|stored| labels.entry(stored.mention.clone()).or_default().push(label));
         }
         for example in &examples.items {
             let label = example.label.as_deref().and_then(|label| self.number_of(label, &mut numbers));
@@ -48,21 +49,21 @@ impl Knowledge {
             }
             if earlier.first().is_some_and(|earlier| earlier.is_none() || label.is_none()) {
                 for number in earlier.drain(..).flatten() {
-                    self.relations[number].mirror.clear();
+                    self.relations[number].reversed.clear();
                 }
                 changes.corrected += 1;
             }
             changes.ambiguous += usize::from(!earlier.is_empty());
             earlier.push(label);
-            label.inspect(|&number| self.relations[number].mirror.clear());
+            label.inspect(|&number| self.relations[number].reversed.clear());
             let list = label.map_or(&mut self.negatives, |number| &mut self.relations[number].examples);
-            list.push(Kept { mention: example.mention.clone(), vector: Vec::new() });
+            list.push(StoredExample { mention: example.mention.clone(), vector: Vec::new() });
         }
         for (label, list) in self.lists() {
             // Each label is used up by the first example that has it.
-            list.retain(|kept| {
+            list.retain(|stored| {
                 labels
-                    .get_mut(&kept.mention)
+                    .get_mut(&stored.mention)
                     .is_some_and(|labels| labels.extract_if(.., |&mut other| other == label).count() > 0)
             });
         }
@@ -82,9 +83,10 @@ impl Knowledge {
         changes.added = self
             .relations
             .iter()
-            .map(|class| class.examples.iter().filter(|kept| kept.vector.is_empty()).count())
+            .map(|class| class.examples.iter().filter(|stored| stored.vector.is_empty()).count())
             .collect();
-        self.describe(examples).map(|()| changes)
+        self.describe(examples)?;
+        Ok(changes)
     }
 
     /// A label's relation, which is added if it is new.
@@ -100,7 +102,7 @@ impl Knowledge {
         Some(self.relations.len() - 1)
     }
 
-    fn lists(&mut self) -> impl Iterator<Item = (Label, &mut Vec<Kept>)> {
+    fn lists(&mut self) -> impl Iterator<Item = (Label, &mut Vec<StoredExample>)> {
         (0..)
             .map(Some)
             .zip(self.relations.iter_mut().map(|class| &mut class.examples))
@@ -108,26 +110,17 @@ impl Knowledge {
     }
 
     fn describe(&mut self, examples: &Examples) -> Result<()> {
-        for (path, relations) in &examples.files {
-            let glossary: Glossary = relations.iter().cloned().collect();
-            if !self.relations.iter().any(|class| glossary.get(&class.relation.id).is_some()) {
-                let labels = self.relations.iter().map(|class| class.relation.id.as_str());
-                let first = relations.first().map_or("", |relation| &relation.id);
-                let example = nearest_label(first, labels).unwrap_or_default();
-                return Err(Error::file(
-                    path,
-                    format!(
-                        "it describes none of the relations; expected rows of a label, such as {example:?}, and a description"
-                    ),
-                ));
-            }
+        let labels: Vec<_> = self.relations.iter().map(|class| &class.relation.id).collect();
+        for (path, listed) in &examples.files {
+            Relation::require_some_described(path, listed, &labels)?;
         }
         for (relations, replaces) in [(&examples.described, true), (&examples.fallbacks, false)] {
             let glossary: Glossary =
                 relations.iter().filter(|relation| !relation.description.is_empty()).cloned().collect();
             for Class { relation, vector, .. } in &mut self.relations {
                 if (replaces || relation.description.is_empty()) && glossary.get(&relation.id).is_some() {
-                    (*relation, *vector) = (glossary.describe(&relation.id), Vec::new());
+                    *relation = glossary.describe(&relation.id);
+                    *vector = Vec::new();
                 }
             }
         }

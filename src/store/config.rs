@@ -3,41 +3,34 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Map, Value, json};
 
+use crate::config::Overrides;
 use crate::data::Family;
-use crate::encoder::{Checkpoint, EncoderConfig};
-use crate::method::{RelataConfig, SirusConfig};
-use crate::protocol::{Method, Overrides};
+use crate::encoder::{Checkpoint, Encoder, EncoderConfig, Template};
+use crate::method::{MethodConfig, Setting, StoreMethod};
 use crate::{Error, Result};
 
 /// How a store encodes and learns. Its keys, those of its parts included, form one flat table.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct StoreConfig {
-    /// relata or SIRUS. Version 1 had only the latter.
-    #[serde(default = "sirus")]
-    pub method: Method,
+    /// How it trains and scores.
+    #[serde(flatten)]
+    pub method: MethodConfig,
     /// The model that the store began from, and how it is used.
     #[serde(flatten)]
     pub encoder: EncoderConfig,
-    /// How it trains. A `memory_size` of 0 keeps every example.
-    #[serde(flatten)]
-    pub sirus: SirusConfig,
-    /// What only relata uses.
-    #[serde(flatten)]
-    pub relata: RelataConfig,
     /// Decides the first weights, the batches and dropout.
     pub seed: u64,
-}
-
-fn sirus() -> Method {
-    Method::Sirus
+    /// What an earlier release trained it with, and its method no longer has.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    retired_settings: Map<String, Value>,
 }
 
 impl StoreConfig {
     /// The keys on which the stored weights and vectors depend.
-    const FIXED: [&str; 9] = [
-        "method",
+    const FIXED: [&str; 8] = [
         "model",
         "adapters",
         "attention",
@@ -47,6 +40,14 @@ impl StoreConfig {
         "prompt_length",
         "max_tokens",
     ];
+
+    /// The names of the methods that a store can have.
+    pub fn methods() -> Vec<&'static str> {
+        let suits = |name: &&str| {
+            MethodConfig::new(name, &Setting::default()).is_ok_and(|method| method.for_store().is_some())
+        };
+        MethodConfig::NAMES.iter().copied().filter(suits).collect()
+    }
 
     /// The config of a new store.
     pub(super) fn resolve(checkpoint: &Checkpoint, overrides: &Overrides) -> Result<Self> {
@@ -61,6 +62,10 @@ impl StoreConfig {
 
     /// The config of an existing store, after `overrides`.
     pub(super) fn changed(&self, overrides: &Overrides) -> Result<Self> {
+        let name = self.method.name();
+        if overrides.get::<String>("method")?.is_some_and(|wanted| wanted != name) {
+            return Err(fixed("method", &name.into()));
+        }
         let mut new = self.clone().apply(overrides)?;
         for name in new.encoder.adapters.iter_mut().chain([&mut new.encoder.model]) {
             if let Ok(folder) = Path::new(name).canonicalize() {
@@ -70,10 +75,7 @@ impl StoreConfig {
         let [old, written] = [self, &new].map(|config| json!(config));
 
         match Self::FIXED.into_iter().find(|&key| overrides.has(key) && old[key] != written[key]) {
-            Some(key) => Err(Error::Config(format!(
-                "this store has {key} = {}, which only a new store can change",
-                old[key]
-            ))),
+            Some(key) => Err(fixed(key, &old[key])),
             None => Ok(Self {
                 encoder: EncoderConfig { lora_dropout: new.encoder.lora_dropout, ..self.encoder.clone() },
                 ..new
@@ -81,49 +83,54 @@ impl StoreConfig {
         }
     }
 
-    /// The store limits its memory itself, after training on all that it has.
-    pub(super) fn for_training(&self) -> SirusConfig {
-        let training = SirusConfig { memory_size: 1, ..self.sirus.clone() };
-        // A mirror has no description.
-        if self.has_mirrors() { training.contrastive() } else { training }
+    pub(super) fn for_store(&self) -> Result<&dyn StoreMethod> {
+        let refusal = || Error::Config(format!("a store's method must be {}", Self::methods().join(" or ")));
+        self.method.for_store().ok_or_else(refusal)
     }
 
-    pub(super) fn has_mirrors(&self) -> bool {
-        self.method == Method::Relata && self.relata.mirrors
+    /// Whatever the method, a store cuts a long sentence around its entities.
+    pub(super) fn template(&self, encoder: &Encoder) -> Result<Template> {
+        Ok(self.method.reader(encoder)?.template().clone())
+    }
+
+    pub(super) fn note_on_retired_settings(&self) -> Option<String> {
+        let settings: Vec<_> =
+            self.retired_settings.iter().map(|(key, value)| format!("{key} = {value}")).collect();
+        let method = self.method.name();
+        (!settings.is_empty()).then(|| {
+            format!(
+                "the store trained without {}, which the method {method} no longer has",
+                settings.join(", ")
+            )
+        })
     }
 
     fn new(is_decoder: bool, encoder: EncoderConfig, overrides: &Overrides) -> Result<Self> {
-        let method: Method = overrides.get("method")?.unwrap_or_default();
-        // Soft prompts start as noise, which a few examples are too few to train away.
-        let sirus = SirusConfig {
-            memory_size: 0,
-            prompt_length: 0,
-            ..method.training(Family::FewRel, is_decoder, &encoder)
-        };
-        let relata = RelataConfig {
-            // A symmetric relation is its own mirror, and nothing tells which of a user's are.
-            mirrors: false,
-            // The top view is never stale here, and it is the best at telling a known relation from none.
-            inner_weight: 0.0,
-            between_weight: 0.4,
-            entity_weight: 0.2,
-            ..RelataConfig::default()
-        };
-        Self { method, encoder, sirus, relata, seed: 100 }.apply(overrides)
+        let mut setting = Setting::new(Family::default(), is_decoder, &encoder);
+        setting.is_store = true;
+        Self { method: overrides.method(&setting)?, encoder, seed: 100, retired_settings: Map::new() }
+            .apply(overrides)
     }
 
     fn apply(self, overrides: &Overrides) -> Result<Self> {
-        let config = overrides.apply(self)?;
-        config.validate().map(|()| config)
+        overrides.require_keys_of(self.method.name())?;
+        let config = overrides.without("method").apply(self)?;
+        config.validate()?;
+        if let Some((key, reason)) =
+            config.for_store()?.unused_keys().into_iter().find(|(key, _)| overrides.has(key))
+        {
+            return Err(Error::Config(format!("`{key}` would have no effect, since {reason}")));
+        }
+        Ok(config)
     }
 
     pub(super) fn validate(&self) -> Result<()> {
-        if ![Method::Relata, Method::Sirus].contains(&self.method) {
-            return Err(Error::Config("a store's method must be \"relata\" or \"sirus\"".into()));
-        }
-        self.encoder
-            .validate()
-            .and(SirusConfig { memory_size: 1, ..self.sirus.clone() }.validate())
-            .and(self.relata.validate())
+        self.for_store()?;
+        self.encoder.validate()?;
+        self.method.validate()
     }
+}
+
+fn fixed(key: &str, value: &Value) -> Error {
+    Error::Config(format!("this store has {key} = {value}, which only a new store can change"))
 }

@@ -129,9 +129,9 @@ impl Class {
     }
 
     fn absorb(&mut self, other: Self) {
-        let own: HashSet<_> = self.examples.iter().map(|kept| kept.mention.clone()).collect();
-        self.examples.extend(other.examples.into_iter().filter(|kept| !own.contains(&kept.mention)));
-        self.mirror.clear();
+        let own: HashSet<_> = self.examples.iter().map(|stored| stored.mention.clone()).collect();
+        self.examples.extend(other.examples.into_iter().filter(|stored| !own.contains(&stored.mention)));
+        self.reversed.clear();
         if self.relation.description.is_empty() {
             self.relation.description = other.relation.description;
             self.vector.clear();
@@ -144,7 +144,7 @@ impl Knowledge {
     fn make_negative(&mut self, number: usize) {
         let examples = self.relations.remove(number).examples;
         let labelled: HashSet<_> =
-            self.relations.iter().flat_map(|class| &class.examples).map(|kept| &kept.mention).collect();
-        self.negatives.extend(examples.into_iter().filter(|kept| !labelled.contains(&kept.mention)));
+            self.relations.iter().flat_map(|class| &class.examples).map(|stored| &stored.mention).collect();
+        self.negatives.extend(examples.into_iter().filter(|stored| !labelled.contains(&stored.mention)));
     }
 }

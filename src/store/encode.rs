@@ -3,16 +3,17 @@
 use rayon::prelude::*;
 
 use super::Watcher;
-use super::decoy::decoy;
+use super::background::background_pair;
 use super::knowledge::{Class, Knowledge, sort_key};
 use crate::Result;
 use crate::data::Mention;
 use crate::encoder::{Encoder, Sequence, Template};
-use crate::method::{mean_direction, require_finite};
+use crate::method::parts::classifier::require_finite;
+use crate::method::parts::vectors::mean_direction;
 
-const MOST_DECOYS: usize = 64;
+const MOST_BACKGROUND_PAIRS: usize = 64;
 /// For each relation.
-const MOST_MIRRORED: usize = 8;
+const MOST_REVERSED_PAIRS: usize = 8;
 
 impl Knowledge {
     /// Encodes all that is new, or everything if the encoder has changed.
@@ -24,37 +25,38 @@ impl Knowledge {
         watcher: &impl Watcher,
     ) -> Result<()> {
         let is_due = |vector: &[f32]| everything || vector.is_empty();
-        let mirror = |mention: &Mention| template.mention(&mention.reversed());
+        let reverse = |mention: &Mention| template.mention(&mention.reversed());
         let mut mentions: Vec<_> =
-            self.relations.iter().flat_map(|class| &class.examples).map(|kept| &kept.mention).collect();
+            self.relations.iter().flat_map(|class| &class.examples).map(|stored| &stored.mention).collect();
         mentions.sort_by_key(|mention| sort_key(mention));
         let unrelated = |mention: &&Mention| {
-            decoy(mention).and_then(|decoy| template.mention(&decoy).ok()).map_or_else(|| mirror(mention), Ok)
+            background_pair(mention)
+                .and_then(|pair| template.mention(&pair).ok())
+                .map_or_else(|| reverse(mention), Ok)
         };
 
-        // In each view, a vector is the mean direction of some sequences.
-        let mut due = vec![(spread(&mentions, MOST_DECOYS).map(unrelated).collect(), &mut self.background)];
+        // In each representation, a vector is the mean direction of some sequences.
+        let mut due =
+            vec![(spread(&mentions, MOST_BACKGROUND_PAIRS).map(unrelated).collect(), &mut self.background)];
         let mut examples: Vec<_> = self.negatives.iter_mut().collect();
         for class in &mut self.relations {
             let description =
                 is_due(&class.vector).then(|| class.description(template).map(|sequence| vec![sequence]));
             let sorted = class.sorted_examples();
-            let Class { vector, mirror: mirrored, examples: own, .. } = class;
+            let Class { vector, reversed, examples: own, .. } = class;
             due.extend(description.map(|description| (description, vector)));
-            if is_due(mirrored) {
+            if is_due(reversed) {
                 due.push((
-                    spread(&sorted, MOST_MIRRORED).map(|&place| mirror(&own[place].mention)).collect(),
-                    mirrored,
+                    spread(&sorted, MOST_REVERSED_PAIRS).map(|&place| reverse(&own[place].mention)).collect(),
+                    reversed,
                 ));
             }
             examples.extend(own);
         }
-        examples.retain(|kept| is_due(&kept.vector));
-        due.par_extend(
-            examples.into_par_iter().map(|kept| {
-                (template.mention(&kept.mention).map(|sequence| vec![sequence]), &mut kept.vector)
-            }),
-        );
+        examples.retain(|stored| is_due(&stored.vector));
+        due.par_extend(examples.into_par_iter().map(|stored| {
+            (template.mention(&stored.mention).map(|sequence| vec![sequence]), &mut stored.vector)
+        }));
 
         let (groups, mut vectors): (Vec<_>, Vec<_>) = due.into_iter().unzip();
         let groups: Vec<Vec<Sequence>> = groups.into_iter().collect::<Result<_>>()?;
@@ -63,7 +65,7 @@ impl Knowledge {
         // Several batches at a time.
         let step = encoder.batch_tokens() / 8;
         for (groups, vectors) in groups.chunks(step).zip(vectors.chunks_mut(step)) {
-            encode_groups(encoder, self.views, groups, vectors)?;
+            encode_groups(encoder, self.representations, groups, vectors)?;
             done += groups.iter().map(Vec::len).sum::<usize>();
             watcher.encoded(done, all);
         }
@@ -71,16 +73,18 @@ impl Knowledge {
     }
 }
 
-/// Sets each vector to its group's mean direction in each view. That of an empty group is zero.
+/// Sets each vector to its group's mean direction in each representation. That of an empty group is zero.
 fn encode_groups(
     encoder: &Encoder,
-    views: usize,
+    representations: usize,
     groups: &[Vec<Sequence>],
     vectors: &mut [&mut Vec<f32>],
 ) -> Result<()> {
     vectors.iter_mut().for_each(|vector| vector.clear());
-    for view in encoder.encode_first_views(&groups.iter().flatten().collect::<Vec<_>>(), views)? {
-        let values = view.to_f32()?;
+    for representation in
+        encoder.encode_first_representations(&groups.iter().flatten().collect::<Vec<_>>(), representations)?
+    {
+        let values = representation.to_f32()?;
         require_finite(&values)?;
         let mut rows = values.chunks(encoder.width());
         for (group, vector) in groups.iter().zip(&mut *vectors) {

@@ -10,7 +10,7 @@ use super::{Known, Overview};
 use crate::data::{LabelIndex, Mention, Relation, write_atomically};
 use crate::encoder::{NamedTensor, Sequence, Template};
 use crate::error::InFile;
-use crate::method::Labelled;
+use crate::method::parts::labelled::Labelled;
 use crate::{Error, Result};
 
 const EXAMPLES_FILE: &str = "examples.jsonl";
@@ -18,11 +18,11 @@ const VECTORS_FILE: &str = "vectors.safetensors";
 const NO_RELATION: &str = "no_relation";
 
 pub struct Knowledge {
-    /// How many of the encoder's views lie end to end in each vector.
-    pub views: usize,
+    /// How many of the encoder's representations lie end to end in each vector.
+    pub representations: usize,
     pub relations: Vec<Class>,
     /// The examples of no relation.
-    pub negatives: Vec<Kept>,
+    pub negatives: Vec<StoredExample>,
     /// The mean direction of pairs that nothing relates.
     pub background: Vec<f32>,
 }
@@ -32,11 +32,11 @@ pub struct Class {
     /// The description's. A vector is empty until it has been encoded.
     pub vector: Vec<f32>,
     /// The mean direction of the examples with head and tail exchanged.
-    pub mirror: Vec<f32>,
-    pub examples: Vec<Kept>,
+    pub reversed: Vec<f32>,
+    pub examples: Vec<StoredExample>,
 }
 
-pub struct Kept {
+pub struct StoredExample {
     pub mention: Mention,
     pub vector: Vec<f32>,
 }
@@ -59,17 +59,11 @@ struct Entity {
 
 impl Class {
     pub fn new(relation: Relation) -> Self {
-        Self { relation, vector: Vec::new(), mirror: Vec::new(), examples: Vec::new() }
-    }
-
-    /// The description, or else the name.
-    pub fn meaning(&self) -> &str {
-        let Relation { name, description, .. } = &self.relation;
-        if description.is_empty() { name } else { description }
+        Self { relation, vector: Vec::new(), reversed: Vec::new(), examples: Vec::new() }
     }
 
     pub fn description(&self, template: &Template) -> Result<Sequence> {
-        template.description(self.meaning())
+        template.description(self.relation.meaning())
     }
 
     /// The examples' places in an order that does not depend on when they were added.
@@ -85,8 +79,8 @@ pub fn sort_key(mention: &Mention) -> (&str, Option<[usize; 4]>) {
 }
 
 impl Knowledge {
-    pub fn new(views: usize) -> Self {
-        Self { views, relations: Vec::new(), negatives: Vec::new(), background: Vec::new() }
+    pub fn new(representations: usize) -> Self {
+        Self { representations, relations: Vec::new(), negatives: Vec::new(), background: Vec::new() }
     }
 
     pub fn read(store: &Path, contents: &Contents) -> Result<Self> {
@@ -99,35 +93,40 @@ impl Knowledge {
         let NamedTensor { shape, values, .. } = NamedTensor::read(&vectors, "vectors", None)?;
         let mut vectors = values.chunks(shape.last().map_or(1, |&width| width.max(1))).map(<[f32]>::to_vec);
 
-        let views = contents.config.method.views();
-        let background =
-            vectors.next().filter(|vector| vector.len().is_multiple_of(views)).ok_or_else(damaged)?;
+        let representations = contents.config.for_store()?.representations();
+        let background = vectors
+            .next()
+            .filter(|vector| vector.len().is_multiple_of(representations))
+            .ok_or_else(damaged)?;
         let class = |relation: &Relation| {
             Ok(Class {
                 relation: relation.clone(),
                 vector: vectors.next().ok_or_else(damaged)?,
-                mirror: vectors.next().ok_or_else(damaged)?,
+                reversed: vectors.next().ok_or_else(damaged)?,
                 examples: Vec::new(),
             })
         };
         let mut knowledge = Self {
             relations: contents.relations.iter().map(class).collect::<Result<_>>()?,
             background,
-            ..Self::new(views)
+            ..Self::new(representations)
         };
-        let (numbers, mut latest) = (knowledge.numbers(), 0);
+        let numbers = knowledge.numbers();
+        let mut latest = 0;
         for line in lines.lines() {
             let Line { relation, text, h, t } = serde_json::from_str(line).in_file(&examples)?;
             let [head, tail] = [h, t].map(|entity| Mention::bytes_of(&text, entity.pos));
             let mention = head.zip(tail).and_then(|(head, tail)| Mention::at(text, head, tail));
-            let kept =
-                Kept { mention: mention.ok_or_else(damaged)?, vector: vectors.next().ok_or_else(damaged)? };
+            let stored = StoredExample {
+                mention: mention.ok_or_else(damaged)?,
+                vector: vectors.next().ok_or_else(damaged)?,
+            };
             match numbers.get(&relation) {
                 // The lines go in the order of the relations, on which their vectors depend.
                 Some(number) if number >= std::mem::replace(&mut latest, number) => {
-                    knowledge.relations[number].examples.push(kept)
+                    knowledge.relations[number].examples.push(stored)
                 }
-                None if relation == NO_RELATION => knowledge.negatives.push(kept),
+                None if relation == NO_RELATION => knowledge.negatives.push(stored),
                 _ => return Err(damaged()),
             }
         }
@@ -137,12 +136,12 @@ impl Knowledge {
         Ok(knowledge)
     }
 
-    /// The vectors are the background, each relation's description and mirror, and then the examples' in the order of their lines.
+    /// The vectors are the background, each relation's description and reversed pairs, and then the examples' in the order of their lines.
     pub fn write(&self, folder: &Path) -> Result<()> {
         write_atomically(&folder.join(EXAMPLES_FILE), self.lines().as_bytes())?;
         let mut vectors = vec![&self.background[..]];
-        vectors.extend(self.relations.iter().flat_map(|class| [&class.vector[..], &class.mirror]));
-        vectors.extend(self.labelled().map(|(_, kept)| &kept.vector[..]));
+        vectors.extend(self.relations.iter().flat_map(|class| [&class.vector[..], &class.reversed]));
+        vectors.extend(self.labelled().map(|(_, stored)| &stored.vector[..]));
         let shape = vec![vectors.len(), self.background.len()];
         NamedTensor::write(
             &folder.join(VECTORS_FILE),
@@ -153,7 +152,7 @@ impl Knowledge {
 
     /// The examples' file.
     pub fn lines(&self) -> String {
-        let line = |(label, Kept { mention, .. }): (&str, &Kept)| {
+        let line = |(label, StoredExample { mention, .. }): (&str, &StoredExample)| {
             let [head, tail] = mention.character_spans().expect("a store takes only mentions with spans");
             let line = Line {
                 relation: label.into(),
@@ -172,10 +171,10 @@ impl Knowledge {
         fs::read_to_string(&path).in_file(&path)
     }
 
-    fn labelled(&self) -> impl Iterator<Item = (&str, &Kept)> {
+    fn labelled(&self) -> impl Iterator<Item = (&str, &StoredExample)> {
         let lists = self.relations.iter().map(|class| (&class.relation.id[..], &class.examples));
         let lists = lists.chain([(NO_RELATION, &self.negatives)]);
-        lists.flat_map(|(label, examples)| examples.iter().map(move |kept| (label, kept)))
+        lists.flat_map(|(label, examples)| examples.iter().map(move |stored| (label, stored)))
     }
 
     pub fn numbers(&self) -> LabelIndex {
@@ -187,19 +186,19 @@ impl Knowledge {
         let mut numbers: Vec<_> = (0..self.relations.len()).collect();
         numbers.sort_by_cached_key(|&number| {
             let class = &self.relations[number];
-            (class.examples.iter().map(|kept| sort_key(&kept.mention)).min(), class.meaning())
+            (class.examples.iter().map(|stored| sort_key(&stored.mention)).min(), class.relation.meaning())
         });
         numbers
     }
 
-    pub fn view<'a>(&'a self, view: usize) -> Labelled<'a> {
-        let width = self.background.len() / self.views;
-        let part = |vector: &'a [f32]| &vector[view * width..][..width];
-        let of = |examples: &'a [Kept]| examples.iter().map(|kept| part(&kept.vector)).collect();
+    pub fn representation<'a>(&'a self, representation: usize) -> Labelled<'a> {
+        let width = self.background.len() / self.representations;
+        let part = |vector: &'a [f32]| &vector[representation * width..][..width];
+        let of = |examples: &'a [StoredExample]| examples.iter().map(|stored| part(&stored.vector)).collect();
         Labelled {
             background: part(&self.background),
             descriptions: self.relations.iter().map(|class| part(&class.vector)).collect(),
-            mirrors: self.relations.iter().map(|class| part(&class.mirror)).collect(),
+            reversed: self.relations.iter().map(|class| part(&class.reversed)).collect(),
             examples: self.relations.iter().map(|class| of(&class.examples)).collect(),
             negatives: of(&self.negatives),
         }
@@ -213,7 +212,7 @@ impl Knowledge {
             looks_like: Vec::new(),
         };
         let mut relations: Vec<_> = self.relations.iter().map(known).collect();
-        for (&number, alike) in compared.iter().zip(self.view(0).look_alikes_of(compared)?) {
+        for (&number, alike) in compared.iter().zip(self.representation(0).look_alikes(compared)?) {
             relations[number].looks_like =
                 alike.into_iter().map(|other| self.relations[other].relation.id.clone()).collect();
         }

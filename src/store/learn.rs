@@ -5,8 +5,8 @@ use super::probe::Probe;
 use super::revision::Revision;
 use super::{Changes, Examples, Overview, StoreConfig, Training, Watcher, Writer, notes};
 use crate::Result;
+use crate::config::Overrides;
 use crate::engine::Device;
-use crate::protocol::Overrides;
 
 /// Comparing every relation with every other would take time that grows with the square of their number.
 const MOST_COMPARED: usize = 200;
@@ -47,7 +47,7 @@ impl Writer {
                 StoreConfig::check(overrides)?;
                 let checkpoint = overrides.checkpoint(watcher.download())?;
                 let config = StoreConfig::resolve(&checkpoint, overrides)?;
-                let mut knowledge = Knowledge::new(config.method.views());
+                let mut knowledge = Knowledge::new(config.for_store()?.representations());
                 let changes = knowledge.add(&examples)?;
                 (Revision::first(&checkpoint, config, knowledge, training, device)?, changes)
             }

@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use super::StoreConfig;
 use super::knowledge::Knowledge;
 use super::part::Part;
-use crate::data::{Relation, read_versioned, write_json};
+use crate::config::migrate;
+use crate::data::{Relation, read_migrated, write_json};
 use crate::encoder::{Checkpoint, Encoder};
 use crate::engine::Device;
 use crate::{Error, Result};
@@ -24,7 +25,7 @@ pub struct Manifest {
     /// `None` until the first `learn` has finished.
     #[serde(deserialize_with = "Option::deserialize")]
     pub contents: Option<Contents>,
-    /// What `undo` brings back. Versions 1 and 2 kept nothing.
+    /// What `undo` brings back.
     #[serde(default)]
     pub previous: Option<Previous>,
 }
@@ -47,20 +48,15 @@ pub struct Contents {
     /// The model that training starts from. A whole model that has never trained is its own base.
     pub base: Option<Part>,
     /// A digest of the examples and settings that the model has trained on, if it has trained.
-    #[serde(default = "unknown_training")]
+    #[serde(deserialize_with = "Option::deserialize")]
     pub trained_on: Option<String>,
     /// Whether the base is itself a trained model, since the original could not be found.
     #[serde(default)]
     pub base_has_trained: bool,
 }
 
-/// Versions 1 and 2 did not record it. No digest is empty.
-fn unknown_training() -> Option<String> {
-    Some(String::new())
-}
-
 impl Manifest {
-    const FORMAT_VERSION: u32 = 3;
+    const FORMAT_VERSION: u32 = 4;
 
     pub fn new(generation: u64, contents: Option<Contents>, previous: Option<Previous>) -> Self {
         Self { format_version: Self::FORMAT_VERSION, generation, contents, previous }
@@ -79,7 +75,7 @@ impl Manifest {
                 format!("this is not a store: {reason}; `relata learn` makes one"),
             ));
         }
-        read_versioned(&store.join(FILE), Self::FORMAT_VERSION)
+        read_migrated(&store.join(FILE), Self::FORMAT_VERSION, migrate::store)
     }
 
     pub fn write(&self, store: &Path) -> Result<()> {
@@ -130,7 +126,7 @@ impl Contents {
 }
 
 pub fn require_width(store: &Path, knowledge: &Knowledge, encoder: &Encoder) -> Result<()> {
-    if knowledge.background.len() != knowledge.views * encoder.width() {
+    if knowledge.background.len() != knowledge.representations * encoder.width() {
         return Err(damaged(store, &"its vectors are not those of its method and model"));
     }
     Ok(())

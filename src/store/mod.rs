@@ -3,7 +3,7 @@
 //! ```
 //! use relata::data::Mention;
 //! use relata::engine::{Device, DeviceChoice};
-//! use relata::protocol::Overrides;
+//! use relata::Overrides;
 //! use relata::store::{Examples, Predictor, Training, Writer};
 //!
 //! # let scratch = tempfile::tempdir().unwrap();
@@ -26,8 +26,8 @@
 //! settings alone. Nothing in a store changes in place, and the last change can be [undone](Writer::undo).
 
 mod add;
+mod background;
 mod config;
-mod decoy;
 mod edit;
 mod encode;
 mod examples;

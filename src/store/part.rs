@@ -51,7 +51,8 @@ impl Part {
     /// Moves its files from one parent folder to another, where they replace nothing.
     pub fn relocate(&self, from: &Path, to: &Path) -> Result<()> {
         self.require_inside(from)?;
-        let (from, to) = (from.join(&self.folder), to.join(&self.folder));
+        let from = from.join(&self.folder);
+        let to = to.join(&self.folder);
         for file in self.crc32.keys().filter(|file| from.join(file).exists() && !to.join(file).exists()) {
             fs::create_dir_all(&to).in_file(&to)?;
             fs::rename(from.join(file), to.join(file)).in_file(&from)?;

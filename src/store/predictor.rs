@@ -10,19 +10,58 @@ use rayon::prelude::*;
 
 use super::manifest::Manifest;
 use crate::data::{Input, Mention, Record, Relation};
-use crate::encoder::{Encoder, Sequence, Template};
-use crate::engine::Device;
-use crate::method::{Answer, OpenClassifier};
-use crate::protocol::Method;
+use crate::encoder::{Encoder, Sequence, Template, Tokenizer};
+use crate::engine::{Confined, Device, DeviceChoice};
+use crate::method::Answer;
+use crate::method::parts::open_set::OpenClassifier;
 use crate::{Error, Result};
 
 /// A store, loaded. Later changes to the store do not reach it.
+///
+/// It is `Send` and `Sync`. Calls from several threads take turns on the device.
 pub struct Predictor {
+    model: Confined<Model>,
+    template: Template,
+    tokenizer: Tokenizer,
+    batch_tokens: usize,
+    device: String,
+    relations: Vec<Relation>,
+}
+
+/// The part that stays on the device's thread.
+struct Model {
     encoder: Encoder,
     template: Template,
     classifier: OpenClassifier,
-    views: usize,
+    representations: usize,
     relations: Vec<Relation>,
+}
+
+impl Model {
+    fn load(store: &Path, device: &Device) -> Result<Self> {
+        Manifest::with_latest(store, |manifest| {
+            let contents = manifest.contents(store)?;
+            if contents.relations.is_empty() {
+                return Err(Error::file(store, "the store has no relations; `relata learn` adds some"));
+            }
+            let knowledge = contents.knowledge(store)?;
+            let encoder = contents.encoder(store, &knowledge, device)?;
+            let labelled: Vec<_> =
+                (0..knowledge.representations).map(|index| knowledge.representation(index)).collect();
+            Ok(Self {
+                template: contents.config.template(&encoder)?,
+                classifier: OpenClassifier::new(&labelled, &contents.config.for_store()?.scoring(), device)?,
+                representations: labelled.len(),
+                relations: contents.relations.clone(),
+                encoder,
+            })
+        })
+    }
+
+    fn answer(&self, sequences: &[Sequence]) -> Result<Vec<Answer>> {
+        let sequences: Vec<_> = sequences.iter().collect();
+        self.classifier.answer(&self.encoder.encode_first_representations(&sequences, self.representations)?)
+    }
 }
 
 /// The answer for one pair of entities of an input.
@@ -42,26 +81,23 @@ type Pair = (Arc<Record>, Mention);
 
 impl Predictor {
     /// Loads a store, and checks every file of it.
-    pub fn open(store: &Path, device: &Device) -> Result<Self> {
-        Manifest::with_latest(store, |manifest| {
-            let contents = manifest.contents(store)?;
-            if contents.relations.is_empty() {
-                return Err(Error::file(store, "the store has no relations; `relata learn` adds some"));
-            }
-            let knowledge = contents.knowledge(store)?;
-            let encoder = contents.encoder(store, &knowledge, device)?;
-            let views: Vec<_> = (0..knowledge.views).map(|view| knowledge.view(view)).collect();
-            Ok(Self {
-                template: contents.config.sirus.template(&encoder)?,
-                classifier: match contents.config.method {
-                    Method::Relata => OpenClassifier::with_views(&views, &contents.config.relata, device)?,
-                    _ => OpenClassifier::new(&views[0], device)?,
-                },
-                views: views.len(),
-                relations: contents.relations.clone(),
-                encoder,
-            })
+    pub fn open(store: &Path, device: impl Into<DeviceChoice>) -> Result<Self> {
+        let store = store.to_owned();
+        let device = device.into();
+        let model = Confined::new(move || Model::load(&store, &Device::open(device)?))?;
+        Ok(Self {
+            template: model.run(|model| model.template.clone()),
+            tokenizer: model.run(|model| model.encoder.tokenizer().clone()),
+            batch_tokens: model.run(|model| model.encoder.batch_tokens()),
+            device: model.run(|model| model.encoder.device().to_string()),
+            relations: model.run(|model| model.relations.clone()),
+            model,
         })
+    }
+
+    /// The name of the device that it computes on.
+    pub fn device(&self) -> &str {
+        &self.device
     }
 
     /// The relations that answers refer to by number.
@@ -72,9 +108,7 @@ impl Predictor {
     /// An answer for each mention.
     pub fn predict(&self, mentions: &[Mention]) -> Result<Vec<Answer>> {
         let template = &self.template;
-        self.answer(
-            &mentions.par_iter().map(|mention| template.mention(mention)).collect::<Result<Vec<_>>>()?,
-        )
+        self.answer(mentions.par_iter().map(|mention| template.mention(mention)).collect::<Result<_>>()?)
     }
 
     /// Answers every pair of an input, in order and in constant memory, a batch at a time. What comes before a bad
@@ -84,10 +118,12 @@ impl Predictor {
         input: Input,
         mut visit: impl FnMut(Vec<Predicted>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let (path, template, most) =
-            (input.path().to_owned(), self.template.clone(), self.encoder.batch_tokens() / 4);
-        let tokenizer = self.encoder.tokenizer().clone();
-        let ((pairs, read), (batches, tokenized)) = (sync_channel(256), sync_channel(1));
+        let path = input.path().to_owned();
+        let template = self.template.clone();
+        let most = self.batch_tokens / 4;
+        let tokenizer = self.tokenizer.clone();
+        let (pairs, read) = sync_channel(256);
+        let (batches, tokenized) = sync_channel(1);
         // The threads are not joined: after an error here, the reader may be waiting on a terminal. Each ends when
         // the stage after it has gone.
         thread::spawn(move || {
@@ -113,9 +149,10 @@ impl Predictor {
             })
         });
         for batch in tokenized {
-            let mut good: (Vec<_>, Vec<_>) = Default::default();
-            let outcome = batch.into_iter().try_for_each(|item| item.map(|item| good.extend([item])));
-            let answers = good.0.into_iter().zip(self.answer(&good.1)?);
+            let mut good = Vec::new();
+            let outcome = batch.into_iter().try_for_each(|item| item.map(|item| good.push(item)));
+            let (pairs, sequences): (Vec<_>, Vec<_>) = good.into_iter().unzip();
+            let answers = pairs.into_iter().zip(self.answer(sequences)?);
             let predicted = |((record, mention, is_unreadable), answer)| Predicted {
                 record,
                 mention,
@@ -128,17 +165,16 @@ impl Predictor {
         Ok(())
     }
 
-    fn answer(&self, sequences: &[Sequence]) -> Result<Vec<Answer>> {
-        self.classifier.answer_views(
-            &self.encoder.encode_first_views(&sequences.iter().collect::<Vec<_>>(), self.views)?,
-        )
+    fn answer(&self, sequences: Vec<Sequence>) -> Result<Vec<Answer>> {
+        self.model.run(move |model| model.answer(&sequences))
     }
 }
 
 /// Waits for one pair, and takes more for as long as they keep coming and the batch has room.
 fn next_batch(pairs: &Receiver<Result<Pair>>, most: usize) -> Option<Vec<Result<Pair>>> {
     const MOST_BYTES: usize = 16 << 20;
-    let (mut batch, mut bytes) = (vec![pairs.recv().ok()?], 0);
+    let mut batch = vec![pairs.recv().ok()?];
+    let mut bytes = 0;
     while batch.len() < most
         && bytes < MOST_BYTES
         && let Ok(pair) = pairs.recv_timeout(Duration::from_millis(20))

@@ -3,9 +3,9 @@
 //! An example is recognised if it is nearer to its relation's other examples than to any other relation.
 
 use super::encode::spread;
-use super::knowledge::{Kept, Knowledge};
+use super::knowledge::{Knowledge, StoredExample};
 use crate::encoder::{Encoder, Template};
-use crate::method::{Recognised, recognised};
+use crate::method::parts::labelled::{Recognised, recognised};
 use crate::{Error, Result};
 
 const MOST_RELATIONS: usize = 64;
@@ -40,7 +40,7 @@ impl Probe {
 
     /// Measures the store as it is, on the examples that it had already.
     pub fn of_store(knowledge: &Knowledge) -> Result<Self> {
-        let sample = sample(knowledge, |kept| !kept.vector.is_empty());
+        let sample = sample(knowledge, |stored| !stored.vector.is_empty());
         Ok(Self { before: measure(knowledge, &sample)?, sample, rival: "the store as it is" })
     }
 
@@ -61,7 +61,7 @@ impl Probe {
     }
 }
 
-fn sample(knowledge: &Knowledge, is_eligible: impl Fn(&Kept) -> bool) -> Vec<(usize, Vec<usize>)> {
+fn sample(knowledge: &Knowledge, is_eligible: impl Fn(&StoredExample) -> bool) -> Vec<(usize, Vec<usize>)> {
     let mut relations = Vec::new();
     for number in knowledge.sorted_relations() {
         let class = &knowledge.relations[number];
@@ -74,9 +74,9 @@ fn sample(knowledge: &Knowledge, is_eligible: impl Fn(&Kept) -> bool) -> Vec<(us
     spread(&relations, MOST_RELATIONS).cloned().collect()
 }
 
-/// In the first view, which is the one that training changes most.
+/// In the first representation, which is the one that training changes most.
 fn measure(knowledge: &Knowledge, sample: &[(usize, Vec<usize>)]) -> Result<Recognised> {
-    let width = knowledge.background.len() / knowledge.views;
+    let width = knowledge.background.len() / knowledge.representations;
     let vectors = sample.iter().map(|(number, places)| {
         places.iter().map(|&place| &knowledge.relations[*number].examples[place].vector[..width]).collect()
     });

@@ -5,14 +5,15 @@ use std::collections::HashSet;
 use rand::SeedableRng;
 use rayon::prelude::*;
 
-use super::knowledge::{Kept, Knowledge};
+use super::knowledge::{Knowledge, StoredExample};
 use super::manifest::{Contents, checkpoint_in, require_width};
 use super::probe::Probe;
 use super::{Examples, StoreConfig, Writer, train};
 use crate::Result;
 use crate::encoder::{Checkpoint, Encoder, Template};
 use crate::engine::Device;
-use crate::method::{Random, most_typical};
+use crate::method::Random;
+use crate::method::parts::memory::most_typical;
 
 /// Whether a change to a store reaches its encoder.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -127,7 +128,7 @@ impl Revision {
         origin: Origin,
         trained_on: Option<String>,
     ) -> Result<Self> {
-        let template = config.sirus.template(&encoder)?;
+        let template = config.template(&encoder)?;
         Ok(Self { config, knowledge, encoder, template, notes: Vec::new(), origin, trained_on })
     }
 
@@ -143,7 +144,7 @@ impl Revision {
         }
         if !too_long.is_empty() {
             let dropped: HashSet<_> = too_long.iter().map(|(example, _)| &example.mention).collect();
-            self.knowledge.negatives.retain(|kept| !dropped.contains(&kept.mention));
+            self.knowledge.negatives.retain(|stored| !dropped.contains(&stored.mention));
             self.notes.push(format!(
                 "unlabelled pairs that are too long for the model were left out: {}",
                 dropped.len()
@@ -156,19 +157,21 @@ impl Revision {
     ///
     /// Training must not do plainly worse than no training, nor than `rival`.
     pub fn train_and_encode(&mut self, rival: Option<Probe>, watcher: &impl Watcher) -> Result<usize> {
-        let Self { config, knowledge, encoder, template, .. } = self;
+        let Self { config, knowledge, encoder, template, notes, .. } = self;
         let is_new_encoder = self.origin != Origin::StoredModel;
         let mut probes = Vec::from_iter(rival.filter(|_| is_new_encoder));
         let mut steps = 0;
         if is_new_encoder && self.trained_on.is_some() {
             probes.push(Probe::of_encoder(knowledge, encoder, template)?);
             steps = train::train(encoder, config, knowledge, template, watcher)?;
+            notes.extend(config.note_on_retired_settings());
         }
         knowledge.encode(encoder, template, is_new_encoder, watcher)?;
         probes.iter().try_for_each(|probe| probe.require_no_worse(knowledge))?;
-        if config.sirus.memory_size > 0 {
+        let memory_size = config.method.training().memory_size;
+        if memory_size > 0 {
             for class in &mut knowledge.relations {
-                keep_typical(&mut class.examples, config.sirus.memory_size);
+                keep_typical(&mut class.examples, memory_size);
             }
         }
         Ok(steps)
@@ -219,8 +222,8 @@ fn untrained(checkpoint: &Checkpoint, config: &StoreConfig, device: &Device) -> 
     Ok(encoder)
 }
 
-fn keep_typical(examples: &mut Vec<Kept>, count: usize) {
-    let vectors: Vec<_> = examples.iter().flat_map(|kept| &kept.vector).copied().collect();
+fn keep_typical(examples: &mut Vec<StoredExample>, count: usize) {
+    let vectors: Vec<_> = examples.iter().flat_map(|stored| &stored.vector).copied().collect();
     let typical: HashSet<_> = most_typical(&vectors, examples[0].vector.len(), count).into_iter().collect();
     let mut places = 0..;
     examples.retain(|_| places.next().is_some_and(|place| typical.contains(&place)));

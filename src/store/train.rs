@@ -9,12 +9,12 @@ use super::knowledge::{Class, Knowledge, sort_key};
 use super::{StoreConfig, Watcher};
 use crate::Result;
 use crate::encoder::{Encoder, Template};
-use crate::method::{Lesson, Random, Sirus};
+use crate::method::{Lesson, Random, Task};
 
 /// A digest of all that decides the outcome of training, or `None` if there would be no training.
 pub fn digest(config: &StoreConfig, knowledge: &Knowledge) -> Option<String> {
     // A lone relation has nothing to be told apart from.
-    if knowledge.relations.len() < 2 || config.sirus.epochs == 0 {
+    if knowledge.relations.len() < 2 || config.method.training().epochs == 0 {
         return None;
     }
     let mut hasher = Sha256::new_with_prefix(json!(config).to_string());
@@ -25,7 +25,7 @@ pub fn digest(config: &StoreConfig, knowledge: &Knowledge) -> Option<String> {
             .into_iter()
             .map(|place| sort_key(&class.examples[place].mention))
             .collect();
-        hasher.update(json!([class.meaning(), examples]).to_string());
+        hasher.update(json!([class.relation.meaning(), examples]).to_string());
     }
     Some(hex::encode(hasher.finalize()))
 }
@@ -42,18 +42,13 @@ pub fn train(
     let lessons_of = |is_reversed: bool| -> Result<Vec<_>> {
         order.iter().map(|&number| lesson(&knowledge.relations[number], is_reversed, template)).collect()
     };
-    let mut lessons = lessons_of(false)?;
-    if config.has_mirrors() {
-        lessons.extend(lessons_of(true)?);
-    }
-    let lessons: Vec<_> = lessons.iter().collect();
+    let lessons = lessons_of(false)?;
+    let reversed = if config.method.needs_reversed_pairs() { lessons_of(true)? } else { Vec::new() };
+    let task = Task::new(&lessons).with_reversed(&reversed);
     let mut random = Random::seed_from_u64(config.seed);
     // The first stream drew the first weights.
     random.set_stream(1);
-    let mut sirus = Sirus::resume(encoder, config.for_training(), random)?;
-    let steps = sirus.steps_for(&lessons);
-    sirus.train(&lessons, |done| watcher.step(done, steps))?;
-    Ok(steps)
+    config.for_store()?.train(encoder, &task, random, &mut |done, steps| watcher.step(done, steps))
 }
 
 fn lesson(class: &Class, is_reversed: bool, template: &Template) -> Result<Lesson> {

@@ -131,7 +131,8 @@ impl Writer {
     /// Puts the previous state's parts away, and removes the journal's. Returns those that would not go, as may
     /// happen while a reader has them open.
     fn tidy(&self) -> Vec<Part> {
-        let (store, undo) = (self.store.as_path(), self.store.join(UNDO_FOLDER));
+        let store = self.store.as_path();
+        let undo = self.store.join(UNDO_FOLDER);
         let live: Vec<_> = self.manifest.contents.iter().flat_map(Contents::parts).collect();
         let previous: Vec<_> = self.manifest.previous_parts().collect();
         let mut leftovers: Vec<Part> = read_json(&store.join(JOURNAL)).unwrap_or_default();

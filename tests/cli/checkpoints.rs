@@ -130,12 +130,13 @@ fn unsupported_models_are_refused_by_name() {
 
 #[test]
 fn broken_checkpoints_are_named() {
-    let (sandbox, missing) = (Sandbox::new(), "encoder.layer.1.output.dense.bias");
+    let sandbox = Sandbox::new();
+    let missing = "encoder.layer.1.output.dense.bias";
     save(&sandbox, "model.safetensors", Dtype::F32, |name| (name != missing).then(|| name.into()));
     fails(&mut sandbox.embed(TEXT), &format!("lacks the tensor {missing}"));
 
-    let (path, whole) =
-        (sandbox.path("model/model.safetensors"), fs::read(tiny_bert().join("model.safetensors")).unwrap());
+    let path = sandbox.path("model/model.safetensors");
+    let whole = fs::read(tiny_bert().join("model.safetensors")).unwrap();
     for length in [0, 100, whole.len() - 1] {
         fs::write(&path, &whole[..length]).unwrap();
         fails(&mut sandbox.embed(TEXT), "model.safetensors: the checkpoint is truncated or damaged");

@@ -55,16 +55,19 @@ fn it_learns_and_the_memory_holds_off_forgetting() {
         assert!(numbers(&run["accuracy"])[0] > 90.0, "{run}");
         numbers(&run["accuracy"])[2]
     };
-    let (little, all) = (after_last_task(1), after_last_task(5));
+    let little = after_last_task(1);
+    let all = after_last_task(5);
     assert!(all > 90.0 && little < all, "{little} and {all}");
 }
 
 #[test]
 fn a_seed_gives_the_same_result_whatever_ran_before_and_on_any_number_of_threads() {
-    let (alone, second) = (Sandbox::new(), Sandbox::new());
+    let alone = Sandbox::new();
+    let second = Sandbox::new();
     succeeds(alone.continual("--seeds 200 --set cmi_matrix=true").env("RAYON_NUM_THREADS", "1"));
     succeeds(second.continual("--seeds 100,200 --set cmi_matrix=true").env("RAYON_NUM_THREADS", "3"));
-    let (alone, second) = (alone.results(), second.results());
+    let alone = alone.results();
+    let second = second.results();
     assert_eq!(alone["runs"][0]["loss"], second["runs"][1]["loss"]);
     assert_eq!(alone["runs"][0]["accuracy"], second["runs"][1]["accuracy"]);
     assert_ne!(second["runs"][0]["loss"], second["runs"][1]["loss"]);
@@ -97,14 +100,14 @@ fn a_folder_is_never_mixed_or_overwritten() {
     assert_eq!(sandbox.results(), saved);
 
     let results: Results = serde_json::from_value(saved).unwrap();
-    let writer = RunFolder::open(&sandbox.path("out"), &results.config, results.data_sha256).unwrap();
+    let writer = RunFolder::open(&sandbox.path("out"), results.config, results.data_sha256).unwrap();
     fails(&mut sandbox.continual(""), "another relata is writing here");
     drop(writer);
 
     let sandbox = Sandbox::new();
     fs::create_dir(sandbox.path("out")).unwrap();
     for (content, message) in [
-        (r#"{"format_version": 3}"#, "version 3 is newer"),
+        (r#"{"format_version": 4}"#, "version 4 is newer"),
         (r#"{"mine": 1}"#, "damaged, or is not relata's"),
     ] {
         fs::write(sandbox.path("out/results.json"), content).unwrap();
@@ -119,10 +122,16 @@ fn version_1_results_open_whole() {
     let sandbox = Sandbox::new();
     fs::create_dir(sandbox.path("out")).unwrap();
     fs::copy(project("tests/fixtures/results-v1.json"), sandbox.path("out/results.json")).unwrap();
-    let stored: Results = serde_json::from_value(sandbox.results()).unwrap();
+    let written = sandbox.results();
+    let stored = Results::read(&sandbox.path("out/results.json")).unwrap();
     let data = relata::data::Benchmark::read(&sandbox.path("data/split"), stored.config.split).unwrap();
-    let folder = RunFolder::open(&sandbox.path("out"), &stored.config, data.digest()).unwrap();
-    assert_eq!(folder.results(), &Results { format_version: Results::FORMAT_VERSION, ..stored.clone() });
+    let folder = RunFolder::open(&sandbox.path("out"), stored.config.clone(), data.digest()).unwrap();
+    let read = json!(folder.results());
+    for part in ["/config", "/runs/0"] {
+        for (key, value) in written.pointer(part).unwrap().as_object().unwrap() {
+            assert_eq!(&read.pointer(part).unwrap()[key], value, "{key}");
+        }
+    }
     assert_eq!(stored.runs[0].accuracy.len(), 3);
     drop(folder);
 
@@ -144,15 +153,16 @@ fn version_1_results_open_whole() {
 /// Nor must this one, of release 0.2.0.
 #[test]
 fn version_2_results_open_whole_and_take_more_seeds() {
-    let (sandbox, fixture) = (Sandbox::new(), project("tests/fixtures/results-v2.json"));
+    let sandbox = Sandbox::new();
+    let fixture = project("tests/fixtures/results-v2.json");
     fs::create_dir(sandbox.path("out")).unwrap();
     fs::copy(&fixture, sandbox.path("out/results.json")).unwrap();
     sandbox.cache_as("tests--tiny-bert", "model");
     let mut command =
         sandbox.command("continual data/split --out out --model tests/tiny-bert --seeds 100,200");
     succeeds(command.env("HF_HUB_CACHE", sandbox.path("hub")));
-    let (stored, grown) =
-        (serde_json::from_slice::<Value>(&fs::read(fixture).unwrap()).unwrap(), sandbox.results());
+    let stored = serde_json::from_slice::<Value>(&fs::read(fixture).unwrap()).unwrap();
+    let grown = sandbox.results();
     for pointer in ["/runs/0", "/relations", "/places_sha256"] {
         assert_eq!(grown.pointer(pointer).unwrap(), stored.pointer(pointer).unwrap());
     }

@@ -25,7 +25,8 @@ fn as_spreadsheet(text: &str, separator: u8) -> Vec<u8> {
 fn files_as_people_save_them_read_like_clean_ones() {
     let sandbox = Sandbox::new();
     sandbox.edit(TRAIN, |text| text.replace("The poet", "\" The poet \" ; née"));
-    let (clean, text) = (digest(&sandbox), fs::read_to_string(sandbox.path(TRAIN)).unwrap());
+    let clean = digest(&sandbox);
+    let text = fs::read_to_string(sandbox.path(TRAIN)).unwrap();
     let variants: [Vec<u8>; 9] = [
         text.replace('\n', "\r").into(),
         format!("\u{feff}{text}").into(),

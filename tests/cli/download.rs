@@ -33,14 +33,16 @@ pub fn serve(files: HashMap<String, Vec<u8>>) -> String {
 
 #[test]
 fn files_are_verified_fetched_once_and_never_overwritten() {
-    let (folder, content) = (tempfile::tempdir().unwrap(), b"some data".to_vec());
+    let folder = tempfile::tempdir().unwrap();
+    let content = b"some data".to_vec();
     let file = RemoteFile {
         source: "a/b".into(),
         target: "x/y.txt".into(),
         bytes: 9,
         sha256: hex::encode(Sha256::digest(&content)),
     };
-    let (dataset, path) = (Dataset { files: vec![file] }, folder.path().join("x/y.txt"));
+    let dataset = Dataset { files: vec![file] };
+    let path = folder.path().join("x/y.txt");
     let fetch = |served: &[&[u8]]| {
         let server = serve(served.iter().map(|body| ("a/b".into(), body.to_vec())).collect());
         dataset.fetch(&server, folder.path(), |_| {}).map_err(|error| error.to_string())

@@ -35,15 +35,16 @@ fn each_pooling_matches_transformers() {
 /// On AMD's Zen 4 and later these differ, since `cpu` then multiplies in bf16.
 #[test]
 fn the_fastest_cpu_path_stays_near_the_reference() {
-    let (sandbox, text) = (Sandbox::new(), "ada was born in lima");
+    let sandbox = Sandbox::new();
+    let text = "ada was born in lima";
     let fast = embeddings(sandbox.command("embed --model model --device cpu").write_stdin(text));
     assert_close("vector", &fast, &embeddings(&mut sandbox.embed(text)), 0.02, 0.0);
 }
 
 #[test]
 fn long_input_keeps_its_order() {
-    let (sandbox, texts) =
-        (Sandbox::new(), (0..1300).map(|number| format!("a {number}")).collect::<Vec<_>>());
+    let sandbox = Sandbox::new();
+    let texts = (0..1300).map(|number| format!("a {number}")).collect::<Vec<_>>();
     let (output, _) = succeeds(&mut sandbox.embed(&texts.join("\n")));
     let lines: Vec<Value> = output.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert!(lines.iter().map(|line| line["text"].as_str().unwrap()).eq(&texts));

@@ -156,13 +156,15 @@ fn write_mistral_7b(sandbox: &Sandbox) {
         add(&["mlp.gate_proj", "mlp.up_proj"], &[14_336, 4096]);
         add(&["mlp.down_proj"], &[4096, 14_336]);
     }
-    let (mut header, mut end) = (json!({}), 0);
+    let mut header = json!({});
+    let mut end = 0;
     for (name, shape) in shapes {
         let start = end;
         end += 2 * shape.iter().product::<u64>();
         header[name + ".weight"] = json!({"dtype": "BF16", "shape": shape, "data_offsets": [start, end]});
     }
-    let (header, length) = (header.to_string(), 1u16 << 15);
+    let header = header.to_string();
+    let length = 1u16 << 15;
     let mut file = File::create(sandbox.path("llm/model.safetensors")).unwrap();
     file.write_all(&u64::from(length).to_le_bytes()).unwrap();
     write!(file, "{header:0$}", length.into()).unwrap();

@@ -81,7 +81,8 @@ fn the_best_weights_are_kept_in_a_folder_that_loads_as_a_model() {
 #[test]
 fn a_killed_training_resumes_to_the_same_bits() {
     const MORE: &str = "--model model --steps 150 --set validate_every=10 --set save_seconds=0";
-    let (whole, killed) = (Sandbox::new(), Sandbox::new());
+    let whole = Sandbox::new();
+    let killed = Sandbox::new();
     succeeds(&mut train(&whole, MORE));
     killed.kill_when(&format!("{TRAIN} --device cpu:f32 {MORE}"), || {
         killed.path("out/resume.safetensors").exists()

@@ -75,7 +75,8 @@ fn a_cell_of_several_lines_is_kept_as_written() {
 
 #[test]
 fn a_bad_record_is_named_with_its_cause() {
-    let (table, good) = ("text,head,tail\na b,a,b\n", r#"{"text": "a b", "head": "a", "tail": "b"}"#);
+    let table = "text,head,tail\na b,a,b\n";
+    let good = r#"{"text": "a b", "head": "a", "tail": "b"}"#;
     let huge = "x".repeat(2 << 20);
     for (contents, expected) in [
         (format!("{table}a b a,a,b"), r#"in:3: the entity "a" occurs 2 times"#),

@@ -154,7 +154,8 @@ fn cached(sandbox: &Sandbox, name: &str) -> PathBuf {
 
 #[test]
 fn a_model_is_fetched_once_into_the_shared_cache_and_the_token_stays_with_the_hub() {
-    let (sandbox, hub) = (Sandbox::new(), Hub::start(&[]));
+    let sandbox = Sandbox::new();
+    let hub = Hub::start(&[]);
     fails(hub.embed(&sandbox).env("HF_HUB_OFFLINE", "True"), "HF_HUB_OFFLINE is set");
     assert!(hub.requests.lock().unwrap().is_empty());
     hub.assert_loads(&sandbox);
@@ -179,7 +180,8 @@ fn what_is_not_the_file_is_never_saved() {
         (&[Fault::Page; 2], "checksum"),
         (&[Fault::FlippedBit; 2], "checksum"),
     ] {
-        let (sandbox, hub) = (Sandbox::new(), Hub::start(faults));
+        let sandbox = Sandbox::new();
+        let hub = Hub::start(faults);
         fails(&mut hub.embed(&sandbox), expected);
         assert!(
             !cached(&sandbox, WEIGHTS).exists()
@@ -192,7 +194,8 @@ fn what_is_not_the_file_is_never_saved() {
 #[test]
 fn a_download_goes_on_from_where_it_stalled_broke_or_ended() {
     let faults = [Fault::Stall, Fault::Break, Fault::Unavailable, Fault::Unavailable, Fault::Unavailable];
-    let (sandbox, hub) = (Sandbox::new(), Hub::start(&faults));
+    let sandbox = Sandbox::new();
+    let hub = Hub::start(&faults);
     fails(&mut hub.embed(&sandbox), "503");
     hub.downloads();
     hub.assert_loads(&sandbox);
@@ -203,7 +206,8 @@ fn a_download_goes_on_from_where_it_stalled_broke_or_ended() {
 
 #[test]
 fn a_damaged_file_in_the_cache_is_fetched_again() {
-    let (sandbox, hub) = (Sandbox::new(), Hub::start(&[]));
+    let sandbox = Sandbox::new();
+    let hub = Hub::start(&[]);
     hub.assert_loads(&sandbox);
     for name in [WEIGHTS, "tokenizer.json", "config.json"] {
         let whole = fs::read(cached(&sandbox, name)).unwrap();
@@ -219,7 +223,8 @@ fn a_damaged_file_in_the_cache_is_fetched_again() {
 
 #[test]
 fn processes_wait_for_the_lock_and_share_one_download() {
-    let (sandbox, hub) = (Sandbox::new(), Hub::start(&[]));
+    let sandbox = Sandbox::new();
+    let hub = Hub::start(&[]);
     let locks = sandbox.path("home/hf/hub/.locks/models--lab--tiny");
     fs::create_dir_all(&locks).unwrap();
     let lock = File::create(locks.join(etag(WEIGHTS) + ".lock")).unwrap();

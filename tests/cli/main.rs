@@ -10,6 +10,7 @@ mod annotated;
 mod checkpoints;
 mod continual;
 mod data_files;
+mod dealing;
 mod decoders;
 mod download;
 mod embed;
@@ -90,7 +91,8 @@ impl Sandbox {
 
     /// Puts a folder in the Hub's cache, `hub`, under an id with `--` for its slash.
     fn cache_as(&self, id: &str, folder: &str) {
-        let (repository, commit) = (self.path(&format!("hub/models--{id}")), "a".repeat(40));
+        let repository = self.path(&format!("hub/models--{id}"));
+        let commit = "a".repeat(40);
         copy_folder(&self.path(folder), &repository.join("snapshots").join(&commit));
         fs::create_dir_all(repository.join("refs")).unwrap();
         fs::write(repository.join("refs/main"), commit).unwrap();

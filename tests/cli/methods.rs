@@ -5,7 +5,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::common::project;
-use crate::{Sandbox, succeeds};
+use crate::{Sandbox, fails, succeeds};
 
 /// One seed's run, measured on the training sentences, since a random model can learn no others.
 fn run(settings: &str) -> Value {
@@ -18,9 +18,10 @@ fn run(settings: &str) -> Value {
 }
 
 #[test]
-fn relata_is_the_default_and_mirrors_its_first_task() {
-    let (default, unmirrored) = (run(""), run("--method relata --set mirrors=false"));
-    assert_eq!([&default["steps"], &unmirrored["steps"]], [2 + 10 + 10, 1 + 10 + 10]);
+fn relata_is_the_default_and_reverses_the_pairs_of_its_first_task() {
+    let default = run("");
+    let unreversed = run("--method relata --set mirrors=false");
+    assert_eq!([&default["steps"], &unreversed["steps"]], [2 + 10 + 10, 1 + 10 + 10]);
     assert!(default["accuracy"][2].as_f64().unwrap() > 90.0, "{default}");
     let counts = default["confusion"].as_array().unwrap().iter().map(|entry| entry[2].as_u64().unwrap());
     assert_eq!(counts.sum::<u64>(), 45);
@@ -33,6 +34,8 @@ fn each_method_trains_on_what_it_should() {
         ("sirus", 4 + 5 + 6),
         ("contrastive", 4 + 4 + 4),
         ("cpl", 4 + (4 + 2) + (4 + 3)),
+        ("cpl-mi", 4 + (4 + 2) + (4 + 3)),
+        ("sckd --set warm_up_epochs=2 --set memory_epochs=1", (12 + 1) + (12 + 2) + (12 + 3)),
         ("joint", 4 + 8 + 12),
         ("relata", 8 + 5 + 6),
         ("relata --set joint=true", 8 + 15 + 23),
@@ -47,18 +50,62 @@ fn each_method_trains_on_what_it_should() {
 
 #[test]
 fn training_without_memory_forgets_most_and_joint_training_nothing() {
-    let eagerly = "--set epochs=60 --set learning_rate=3e-3 --set cmi_temperature=0.1 --set dropout=0";
-    let [none, cpl, joint] = ["contrastive", "cpl", "joint"].map(|method| {
+    let eagerly = "--set epochs=60 --set learning_rate=3e-3 --set dropout=0";
+    let [none, cpl, joint] = ["contrastive", "cpl", "joint --set cmi_temperature=0.1"].map(|method| {
         let run = run(&format!("{eagerly} --method {method}"));
         assert!(run["accuracy"][0].as_f64().unwrap() > 90.0, "{method}: {run}");
         run["accuracy"][2].as_f64().unwrap()
     });
-    assert!(joint > 95.0 && none < joint && cpl < joint, "{none}, {cpl} and {joint}");
+    assert!(none < cpl && cpl < joint && joint > 95.0, "{none}, {cpl} and {joint}");
+}
+
+#[test]
+fn the_baselines_learn_and_keep_more_than_their_last_task() {
+    for method in ["cpl-mi --set epochs=60", "sckd --set classifier_rate_factor=3"] {
+        let run =
+            run(&format!("--set learning_rate=3e-3 --set dropout=0 --set memory_size=3 --method {method}"));
+        let accuracy = |task: usize| run["accuracy"][task].as_f64().unwrap();
+        assert!(accuracy(0) > 90.0 && accuracy(2) > 60.0, "{method}: {run}");
+    }
+}
+
+#[test]
+fn a_key_that_no_chosen_method_has_is_an_error() {
+    let sandbox = Sandbox::new();
+    for (settings, message) in [
+        (
+            "--method relata --set alpha=0.5",
+            "the method relata has no key `alpha`; it belongs to sirus, joint",
+        ),
+        ("--set rehearsal=none", "there is no config key `rehearsal`"),
+        ("--set method=['cpl','sckd'] --set alpha=0.5", "has no key `alpha`"),
+        ("--set method=lasso", "method must be one of relata, sirus"),
+    ] {
+        fails(&mut sandbox.continual(settings), message);
+    }
+    for (settings, message) in [
+        ("--set mirrors=true --set cmi_weight=2", "`cmi_weight` would have no effect, since mirrors is true"),
+        ("--set first_epochs=2", "`first_epochs` would have no effect"),
+        ("--method sirus --set shrinkage=2", "the method sirus has no key `shrinkage`"),
+        ("--set method=cpl", "a store's method must be relata or sirus"),
+    ] {
+        fails(&mut sandbox.command(&format!("learn store supplies.csv --model model {settings}")), message);
+    }
+    assert!(!sandbox.path("out").exists() && !sandbox.path("store").exists());
+}
+
+#[test]
+fn cpl_mi_names_the_head_that_a_model_lacks() {
+    fails(
+        &mut Sandbox::new().command("continual data/split --out out --method cpl-mi --model llm"),
+        "has no head for masked words",
+    );
 }
 
 #[test]
 fn every_config_that_ships_runs_and_trains_in_a_way_of_its_own() {
-    let (sandbox, mut folders) = (Sandbox::new(), Vec::new());
+    let sandbox = Sandbox::new();
+    let mut folders = Vec::new();
     for entry in fs::read_dir(project("configs")).unwrap().map(Result::unwrap) {
         let out = sandbox.path(entry.file_name().to_str().unwrap());
         // Here average linkage makes one cluster, and DBSCAN none.
@@ -71,7 +118,7 @@ fn every_config_that_ships_runs_and_trains_in_a_way_of_its_own() {
     let comparison = relata::report::Comparison::read(&folders).unwrap();
     let mut losses: Vec<_> =
         comparison.experiments().map(|results| json!(results.runs[0].loss).to_string()).collect();
-    assert_eq!(losses.len(), 11);
+    assert_eq!(losses.len(), 13);
     losses.sort();
     assert!(losses.array_windows().all(|[a, b]| a != b), "{losses:?}");
 }

@@ -6,6 +6,7 @@ use relata::protocol::Results;
 use relata::report::Comparison;
 use serde_json::{Value, json};
 
+use crate::common::project;
 use crate::{Sandbox, fails, succeeds};
 
 fn run(sandbox: &Sandbox, out: &str, settings: &str) {
@@ -83,8 +84,8 @@ fn the_figures_are_those_of_the_results() {
     edit(&sandbox, "a", |results| {
         let run = &mut results["runs"][0];
         run["task_accuracy"] = json!([[90.0], [80.0, 70.0], [65.5, 60.0, 50.0]]);
-        (run["similar"], run["confusion"]) =
-            (json!([[4, 2]]), json!([[2, 2, 5], [4, 0, 1], [4, 2, 1], [4, 4, 2]]));
+        run["similar"] = json!([[4, 2]]);
+        run["confusion"] = json!([[2, 2, 5], [4, 0, 1], [4, 2, 1], [4, 4, 2]]);
     });
     sandbox.run("report a --out page.html");
     let page = page(&sandbox, "page.html");
@@ -128,7 +129,7 @@ fn a_mistake_is_named_and_overwrites_nothing() {
         ("/runs/0/accuracy/0", json!(1e308), "out of range"),
         ("/runs/0/similar/0", json!([1, 1]), "clusters a relation twice"),
         ("/runs", json!([]), "it has no finished seed"),
-        ("/config/tasks", json!(0), "this is damaged"),
+        ("/config/tasks", json!(2), "this is damaged"),
     ] {
         sandbox.write("a/results.json", &saved);
         edit(&sandbox, "a", |results| *results.pointer_mut(pointer).unwrap() = value);
@@ -138,7 +139,7 @@ fn a_mistake_is_named_and_overwrites_nothing() {
 }
 
 #[test]
-fn a_label_names_what_was_changed_and_a_key_with_no_effect_is_pointed_out() {
+fn a_label_names_what_was_changed() {
     let sandbox = Sandbox::new();
     run(&sandbox, "a", "--seed 1 --tasks 1 --method sirus --set cmi_weight=2 --set cmi_temperature=0.05");
     assert!(
@@ -146,9 +147,40 @@ fn a_label_names_what_was_changed_and_a_key_with_no_effect_is_pointed_out() {
             .run("report a/results.json --out a.html")
             .contains("| sirus, cmi_weight=2.0, cmi_temperature=0.05 |")
     );
-    let (_, messages) =
-        crate::succeeds(&mut sandbox.continual("--seed 1 --method relata --set clustering=dbscan"));
-    assert_eq!(messages.matches("has no effect").count(), 1, "{messages}");
+}
+
+#[test]
+fn another_method_stands_beside_ours_under_its_own_name() {
+    let sandbox = Sandbox::new();
+    succeeds(&mut sandbox.continual("--seed 1"));
+    let theirs = json!({
+        "format_version": 3,
+        "config": {"method": "my idea", "width": 7},
+        "data_sha256": sandbox.results()["data_sha256"],
+        "runs": [{"seed": 1, "accuracy": [90, 80, 70]}, {"seed": 2, "accuracy": [90, 70, 50]}],
+    });
+    sandbox.write("theirs.json", theirs.to_string());
+    let table = sandbox.run("report out theirs.json --out page.html");
+    let row = table.lines().find(|line| line.starts_with("| my idea ")).unwrap();
+    assert!(row.contains("60.00 ± 10.00") && table.matches("test split").count() == 1, "{table}");
+    assert!(page(&sandbox, "page.html").contains("width = 7"));
+}
+
+#[test]
+fn earlier_results_keep_the_keys_that_had_an_effect_and_lose_the_others() {
+    let sandbox = Sandbox::new();
+    let old: Value =
+        serde_json::from_slice(&fs::read(project("tests/fixtures/results-v2.json")).unwrap()).unwrap();
+    for (name, key, value) in
+        [("a", "rehearsal", json!("none")), ("b", "alpha", json!(0.5)), ("c", "epochs", json!(5))]
+    {
+        let mut results = old.clone();
+        results["config"][key] = value;
+        sandbox.write(name, results.to_string());
+    }
+    let table = sandbox.run("report a b c --out page.html");
+    assert_eq!(table.matches("| relata").count(), 2, "{table}");
+    assert!(table.contains("| relata, alpha=0.5") && !table.contains("rehearsal"), "{table}");
 }
 
 #[test]

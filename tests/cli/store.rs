@@ -173,8 +173,8 @@ fn a_line_is_answered_before_the_next_comes_and_before_a_bad_one() {
     let sandbox = Sandbox::new();
     sandbox.run(UNTRAINED);
     let mut child = sandbox.spawn("predict store");
-    let (mut input, mut output) =
-        (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+    let mut input = child.stdin.take().unwrap();
+    let mut output = BufReader::new(child.stdout.take().unwrap()).lines();
     for (lines, head) in
         [("<e1>ada</e1> <e2>lima</e2>\n", "ada"), ("<e1>omar</e1> <e2>oslo</e2>\nno marks\n", "omar")]
     {

@@ -72,7 +72,8 @@ fn forgetting_all_but_one_relation_brings_the_original_weights_back() {
 fn training_that_ruins_a_store_is_not_committed() {
     let sandbox = Sandbox::new();
     sandbox.run(&format!("learn store supplies.csv licenses.jsonl --model model {EAGERLY}"));
-    let (files, answers) = (listing(&sandbox.path("store")), confidences(&sandbox, "store"));
+    let files = listing(&sandbox.path("store"));
+    let answers = confidences(&sandbox, "store");
     fails(&mut sandbox.command("learn store --set learning_rate=1"), "so nothing was changed");
     assert_eq!((listing(&sandbox.path("store")), confidences(&sandbox, "store")), (files, answers));
 

@@ -49,7 +49,8 @@ fn a_kill_at_any_moment_leaves_the_old_store_or_the_new() {
         let (sandbox, [old, new]) = prepare(change);
         for moment in 1..=24 {
             replace_store(&sandbox, "old");
-            let (mut last, mut changes) = (listing(&sandbox.path("store")), 0);
+            let mut last = listing(&sandbox.path("store"));
+            let mut changes = 0;
             sandbox.kill_when(change, || {
                 let now = listing(&sandbox.path("store"));
                 changes += usize::from(now != std::mem::replace(&mut last, now.clone()));
@@ -217,7 +218,8 @@ fn a_folder_that_is_not_a_store_is_left_alone() {
 #[test]
 fn a_store_of_each_format_version_answers_as_it_did_and_learns_on() {
     for kind in ["store-v1/whole", "store-v1/adapter", "store-v2/whole", "store-v3/whole"] {
-        let (sandbox, fixture) = (Sandbox::new(), project("tests/fixtures").join(kind));
+        let sandbox = Sandbox::new();
+        let fixture = project("tests/fixtures").join(kind);
         copy_folder(&fixture, &sandbox.path("store"));
         let expected = fs::read_to_string(fixture.with_extension("jsonl")).unwrap();
         let answers = sandbox.json("predict store held-out.txt --device cpu:f32");

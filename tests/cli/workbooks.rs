@@ -17,7 +17,8 @@ fn save(sandbox: &Sandbox, sheets: &[(&str, &str)]) {
         archive.write_all(contents.as_bytes()).unwrap();
     };
     let kinds = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
-    let (mut listed, mut links) = (String::new(), String::new());
+    let mut listed = String::new();
+    let mut links = String::new();
     for (number, (name, rows)) in sheets.iter().enumerate() {
         listed += &format!(r#"<sheet name="{name}" sheetId="{number}" r:id="s{number}"/>"#);
         links += &format!(

@@ -36,7 +36,7 @@ fn mistral(attention: Attention, lora_dropout: f64, device: &Device) -> Encoder 
     load(&checkpoint, &folder.join("trained"), attention, lora_dropout, device)
 }
 
-/// Sequences that get no gradient follow the texts: a few, which ride along, and then too many for that.
+/// Sequences that get no gradient follow the texts: a few, which share their pass, and then too many for that.
 fn check(encoder: &Encoder, name: &str, expected: &HashMap<String, Vec<f32>>) {
     let device = encoder.device();
     let forward = Tolerance::on(device, 1e-5, ADAPTED.forward());
@@ -52,10 +52,11 @@ fn check(encoder: &Encoder, name: &str, expected: &HashMap<String, Vec<f32>>) {
         encoder.encode(&sequences(Pooling::Last).iter().collect::<Vec<_>>()).unwrap().to_f32().unwrap();
     forward.check("last", &last, &expected[&format!("{name} last")]);
 
-    let (texts, means) = (sequences(Pooling::Mean), &expected[&format!("{name} mean")]);
+    let texts = sequences(Pooling::Mean);
+    let means = &expected[&format!("{name} mean")];
     for copies in [2, 9] {
-        let (mut feed, all): (_, Vec<_>) =
-            (Feed::new(), texts.iter().cycle().take(copies * texts.len()).collect());
+        let mut feed = Feed::new();
+        let all: Vec<_> = texts.iter().cycle().take(copies * texts.len()).collect();
         encoder.feed(&mut feed, &all, texts.len()).unwrap();
         let tape = Tape::training(device, &feed).unwrap();
         let vectors = encoder.forward(&tape, 0.0).unwrap();
@@ -94,8 +95,8 @@ pub fn mistral_with_adapters_matches_peft(device: &Device) {
 }
 
 pub fn bert_with_an_adapter_matches_peft(device: &Device) {
-    let (checkpoint, adapter) =
-        (Checkpoint::find(tiny_bert().to_str().unwrap(), |_, _| {}).unwrap(), tiny_bert().join("adapter"));
+    let checkpoint = Checkpoint::find(tiny_bert().to_str().unwrap(), |_, _| {}).unwrap();
+    let adapter = tiny_bert().join("adapter");
     let encoder = load(&checkpoint, &adapter, Attention::Bidirectional, 0.0, device);
     check(&encoder, "bidirectional", &tensors_by_name(&adapter.join("expected.safetensors")));
     // Two matrices for each of four layers' groups, twice over, and the soft prompts: nothing else has a state.
@@ -106,14 +107,13 @@ pub fn bert_with_an_adapter_matches_peft(device: &Device) {
 /// Whole steps of SIRUS, eager and as graphs, with the adapter's kernels on the side stream.
 pub fn an_adapter_trains_as_on_the_cpu_and_repeats(device: &Device) {
     let train = |device: &Device, lora_dropout| {
-        let (mut encoder, inputs) = (mistral(Attention::Causal, lora_dropout, device), Inputs::read());
-        let config = SirusConfig {
-            epochs: 6,
-            learning_rate: 3e-3,
-            cmi_temperature: 0.1,
-            cluster_threshold: 2.0,
-            ..SirusConfig::default()
-        };
+        let mut encoder = mistral(Attention::Causal, lora_dropout, device);
+        let inputs = Inputs::read();
+        let mut config = SirusConfig::default();
+        config.training.epochs = 6;
+        config.training.learning_rate = 3e-3;
+        config.cmi_temperature = 0.1;
+        config.cluster_threshold = 2.0;
         let template = config.template(&encoder).unwrap();
         let lesson = |relation: usize| Lesson {
             description: template.description(&inputs.descriptions[relation]).unwrap(),
@@ -133,7 +133,8 @@ pub fn an_adapter_trains_as_on_the_cpu_and_repeats(device: &Device) {
         (loss, after.iter().zip(vectors(&encoder)).map(|(after, before)| after - before).collect::<Vec<_>>())
     };
     // A GPU pads these heads, which moves the columns that a mask is drawn for.
-    let (expected, actual) = (train(&Device::cpu(), 0.0), train(device, 0.0));
+    let expected = train(&Device::cpu(), 0.0);
+    let actual = train(device, 0.0);
     assert!(
         expected.1.iter().any(|change| change.abs() > 0.2),
         "the steps should move the vectors well past bf16's noise"

@@ -113,8 +113,8 @@ impl Case {
             let tensor = Tensor::zeros(device, dtype, values.len() / cols, cols)?;
             tensor.set_f32(values).map(|()| tensor)
         };
-        let (mut parameters, mut loaded) =
-            (Parameters::new(device), Loaded { vars: Vec::new(), weights: Vec::new() });
+        let mut parameters = Parameters::new(device);
+        let mut loaded = Loaded { vars: Vec::new(), weights: Vec::new() };
         for Input { kind, cols, gradient_rows, values } in inputs {
             let initial = Initial { cols: *cols, values: values.clone() };
             match kind {
@@ -132,7 +132,8 @@ impl Case {
         }
         let tape = Tape::training(device, &self.feed)?;
         let output = (self.op)(&tape, &loaded)?;
-        let (values, cols) = (output.value.to_f32()?, output.value.cols());
+        let values = output.value.to_f32()?;
+        let cols = output.value.cols();
         let mut upstream =
             Input::normal(Kind::F32, (output.gradient_rows(), cols), 1.0, &mut Random::seed_from_u64(0))
                 .values;
@@ -152,8 +153,8 @@ impl Case {
 
     /// Forward and backward agree with the CPU, and give the same bits twice.
     fn matches_the_cpu(&self, device: &Device) {
-        let (expected, actual) =
-            (self.run(&Device::cpu(), &self.inputs).unwrap(), self.run(device, &self.inputs).unwrap());
+        let expected = self.run(&Device::cpu(), &self.inputs).unwrap();
+        let actual = self.run(device, &self.inputs).unwrap();
         let rounded = self.inputs.iter().any(|input| matches!(input.kind, Kind::Activations | Kind::Table));
         let tolerance = if rounded { BF16_TOLERANCE } else { F32_TOLERANCE };
         assert_close("output", &actual.output, &expected.output, tolerance, self.floor);
@@ -166,7 +167,8 @@ impl Case {
     /// On the CPU, each input's gradient predicts the change in the output along a random direction.
     fn matches_finite_differences(&self) {
         const STEP: f32 = 1.0 / 1024.0;
-        let (cpu, mut random) = (Device::cpu(), Random::seed_from_u64(1));
+        let cpu = Device::cpu();
+        let mut random = Random::seed_from_u64(1);
         let dot =
             |a: &[f32], b: &[f32]| a.iter().zip(b).map(|(&a, &b)| f64::from(a) * f64::from(b)).sum::<f64>();
         let Outcome { output, upstream, gradients } = self.run(&cpu, &self.inputs).unwrap();
@@ -187,8 +189,8 @@ impl Case {
                 / f64::from(12.0 * STEP);
             let rounding =
                 4.0 * f64::from(f32::EPSILON / STEP) * dot(&output, &output).sqrt().max(self.floor.into());
-            let (predicted, allowed) =
-                (dot(gradient, &direction), 1e-3 * dot(gradient, gradient).sqrt() + rounding);
+            let predicted = dot(gradient, &direction);
+            let allowed = 1e-3 * dot(gradient, gradient).sqrt() + rounding;
             assert!(
                 (measured - predicted).abs() <= allowed,
                 "input {index}: measured {measured}, predicted {predicted} ± {allowed}"

@@ -6,6 +6,7 @@ use rand::SeedableRng;
 use relata::data::Mention;
 use relata::encoder::{Checkpoint, Encoder, NamedTensor, Pooling, Sequence};
 use relata::engine::{DType, Device, Feed, Tape, Tensor};
+use relata::method::parts::bank::Bank;
 use relata::method::{Objective, Random, SirusConfig, SirusLoss};
 use relata::protocol::Overrides;
 use serde::Deserialize;
@@ -41,14 +42,16 @@ pub struct Fixture {
 impl Fixture {
     pub fn load(device: &Device) -> Self {
         let folder = tiny_bert();
-        let (inputs, expected) = (Inputs::read(), tensors_by_name(&folder.join("expected.safetensors")));
+        let inputs = Inputs::read();
+        let expected = tensors_by_name(&folder.join("expected.safetensors"));
         let mut encoder =
             Encoder::load(&Checkpoint::find(folder.to_str().unwrap(), |_, _| {}).unwrap(), device).unwrap();
         encoder.restore(&folder).unwrap();
 
         let mut settings = Overrides::default();
         inputs.settings.iter().for_each(|(key, &value)| settings.set(key, value));
-        let config = settings.apply(SirusConfig { dropout: 0.0, ..SirusConfig::default() }).unwrap();
+        settings.set("dropout", 0.0);
+        let config = settings.apply(SirusConfig::default()).unwrap();
         let template = config.template(&encoder).unwrap();
         let descriptions =
             inputs.descriptions.iter().map(|text| template.description(text).unwrap()).collect();
@@ -64,10 +67,14 @@ impl Fixture {
 
     pub fn with_objective<T>(&self, work: impl FnOnce(&SirusLoss) -> T) -> T {
         let Self { encoder, config, bank, .. } = self;
-        let descriptions = &self.descriptions.iter().collect::<Vec<_>>();
-        let examples =
-            &self.examples.iter().map(|(sequence, relation)| (sequence, *relation)).collect::<Vec<_>>();
-        work(&SirusLoss { encoder, config, descriptions, examples, bank, cmi_matrix: None })
+        let bank = &Bank {
+            encoder,
+            descriptions: self.descriptions.iter().collect(),
+            examples: self.examples.iter().map(|(sequence, relation)| (sequence, *relation)).collect(),
+            vectors: bank.clone(),
+            sample: config.bank_sample,
+        };
+        work(&SirusLoss { config, bank, cmi_matrix: None })
     }
 
     pub fn mention_vectors(&self) -> Vec<f32> {

@@ -17,11 +17,9 @@ pub fn hpcl_matches_pytorch(device: &Device) {
     let (corpus, _) = Corpus::read(&folder.join("sentences.jsonl"), &Glossary::default()).unwrap();
     let lists: HashMap<String, Vec<usize>> =
         serde_json::from_slice(&std::fs::read(folder.join("episodes.json")).unwrap()).unwrap();
-    let (relations, support, queries) = (
-        lists["relations"].iter().copied().map(Some).collect(),
-        lists["support"].clone(),
-        lists["queries"].clone(),
-    );
+    let relations = lists["relations"].iter().copied().map(Some).collect();
+    let support = lists["support"].clone();
+    let queries = lists["queries"].clone();
     let episodes = Episodes { way: 3, shot: 2, relations, support, queries };
 
     for variant in ["hybrid", "global", "local", "concatenated", "proto-bert"] {
@@ -38,9 +36,10 @@ pub fn hpcl_matches_pytorch(device: &Device) {
             Encoder::load(&Checkpoint::find(tiny_bert().to_str().unwrap(), |_, _| {}).unwrap(), device)
                 .unwrap();
         let model = Hpcl::load(encoder, config, &folder).unwrap();
-        let (texts, mut feed) = (model.tokenize(&corpus).unwrap(), Feed::new());
-        let (objective, total) =
-            (HpclLoss { model: &model, texts: &texts }, Tensor::zeros(device, DType::F32, 1, 1).unwrap());
+        let texts = model.tokenize(&corpus).unwrap();
+        let mut feed = Feed::new();
+        let objective = HpclLoss { model: &model, texts: &texts };
+        let total = Tensor::zeros(device, DType::F32, 1, 1).unwrap();
         objective.feed(&mut feed, &episodes, &mut Random::seed_from_u64(0)).unwrap();
         let tape = Tape::training(device, &feed).unwrap();
         tape.backward_means(&objective.terms(&tape).unwrap(), &total).unwrap();

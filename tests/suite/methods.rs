@@ -4,15 +4,15 @@ use std::collections::HashMap;
 
 use rand::SeedableRng;
 use relata::data::Mention;
-use relata::encoder::{Checkpoint, Encoder, Template, VIEWS};
+use relata::encoder::{Checkpoint, Encoder, REPRESENTATIONS, Sequence, Template};
 use relata::engine::Device;
-use relata::method::{Lesson, Random, Relata, RelataConfig, Sirus, SirusConfig, Variant};
+use relata::method::{CplConfig, Learner, Lesson, Method, Random, Relata, RelataConfig, Task};
 
 use super::fixture::Inputs;
 use super::rounding::{BERT, Tolerance};
 use crate::common::{tensors_by_name, tiny_bert};
 
-struct Setting {
+struct Lessons {
     encoder: Encoder,
     lessons: Vec<Lesson>,
     /// Each example's relation, and its place among that one's examples.
@@ -20,51 +20,56 @@ struct Setting {
     expected: HashMap<String, Vec<f32>>,
 }
 
-fn load(device: &Device) -> Setting {
+fn load(device: &Device) -> Lessons {
     let checkpoint = Checkpoint::find(tiny_bert().to_str().unwrap(), |_, _| {}).unwrap();
-    let (encoder, inputs) = (Encoder::load(&checkpoint, device).unwrap(), Inputs::read());
+    let encoder = Encoder::load(&checkpoint, device).unwrap();
+    let inputs = Inputs::read();
     let template = Template::new(&encoder, 0, 128).unwrap();
     let lesson =
         |text: &String| Lesson { description: template.description(text).unwrap(), examples: Vec::new() };
-    let (mut lessons, mut places): (Vec<_>, _) =
-        (inputs.descriptions.iter().map(lesson).collect(), Vec::new());
+    let mut lessons: Vec<_> = inputs.descriptions.iter().map(lesson).collect();
+    let mut places = Vec::new();
     for (text, head, tail, relation) in &inputs.examples {
         let [head, tail] =
             [head, tail].map(|entity| text.find(entity).map(|start| start..start + entity.len()).unwrap());
         places.push((*relation, lessons[*relation].examples.len()));
         lessons[*relation].examples.push(template.mention(&Mention::at(text, head, tail).unwrap()).unwrap());
     }
-    Setting { encoder, lessons, places, expected: tensors_by_name(&tiny_bert().join("methods.safetensors")) }
+    Lessons { encoder, lessons, places, expected: tensors_by_name(&tiny_bert().join("methods.safetensors")) }
+}
+
+fn representations(encoder: &Encoder, sequences: &[&Sequence]) -> Vec<Vec<f32>> {
+    encoder.encode_representations(sequences).unwrap().iter().map(|rows| rows.to_f32().unwrap()).collect()
+}
+
+fn learner(encoder: &Encoder, epochs: usize) -> Relata {
+    let mut config = RelataConfig::default();
+    config.first_epochs = epochs;
+    config.training.epochs = epochs;
+    config.training.learning_rate = 1e-3;
+    Relata::new(encoder, config, Random::seed_from_u64(0)).unwrap()
 }
 
 /// However the relations are split into tasks, the result is that of learning them all at once.
 pub fn relata_matches_pytorch(device: &Device) {
-    let Setting { encoder, lessons, places, expected } = load(device);
+    let Lessons { encoder, lessons, places, expected } = load(device);
     let tolerance = Tolerance::on(device, 1e-4, BERT.forward());
     let sentences: Vec<_> =
         places.iter().map(|&(relation, place)| &lessons[relation].examples[place]).collect();
-    let views = |sentences: &[_]| -> Vec<_> {
-        encoder.encode_views(sentences).unwrap().iter().map(|view| view.to_f32().unwrap()).collect()
-    };
+    let encode = |sentences: &[_]| representations(&encoder, sentences);
     // A GPU encodes a short input by a graph.
-    let singly: Vec<_> = sentences.chunks(1).map(views).collect();
-    let singly: Vec<_> =
-        (0..VIEWS).flat_map(|view| singly.iter().flat_map(move |views| views[view].clone())).collect();
-    tolerance.check("views", &views(&sentences).concat(), &expected["views"]);
-    tolerance.check("single views", &singly, &expected["views"]);
+    let singly: Vec<_> = sentences.chunks(1).map(encode).collect();
+    let singly: Vec<_> = (0..REPRESENTATIONS)
+        .flat_map(|index| singly.iter().flat_map(move |one| one[index].clone()))
+        .collect();
+    tolerance.check("together", &encode(&sentences).concat(), &expected["representations"]);
+    tolerance.check("singly", &singly, &expected["representations"]);
 
     for size in [1, 2, 5] {
-        let untrained = SirusConfig { epochs: 0, ..RelataConfig::training(false, encoder.config()) };
-        let mut relata = Relata::new(
-            &encoder,
-            untrained,
-            RelataConfig { first_epochs: 0, ..RelataConfig::default() },
-            Random::seed_from_u64(0),
-        )
-        .unwrap();
+        let mut relata = learner(&encoder, 0);
         assert!(relata.predict(&sentences).is_err());
-        for task in lessons.iter().collect::<Vec<_>>().chunks(size) {
-            relata.learn(task, &[], |_| {}).unwrap();
+        for task in lessons.chunks(size) {
+            relata.learn(&Task::new(task), &mut |_| {}).unwrap();
             assert_eq!(relata.predict(&[]).unwrap(), []);
         }
         let (answers, scores): (Vec<_>, Vec<_>) =
@@ -74,44 +79,45 @@ pub fn relata_matches_pytorch(device: &Device) {
     }
 }
 
-pub fn later_tasks_move_the_top_view_and_no_other(device: &Device) {
-    let Setting { encoder, lessons, .. } = load(device);
-    let training =
-        SirusConfig { epochs: 3, learning_rate: 1e-3, ..RelataConfig::training(false, encoder.config()) };
-    let mut relata =
-        Relata::new(&encoder, training, RelataConfig::default(), Random::seed_from_u64(0)).unwrap();
-    let views = || -> Vec<_> {
-        encoder
-            .encode_views(&[&lessons[0].examples[0]])
-            .unwrap()
-            .iter()
-            .map(|view| view.to_f32().unwrap())
-            .collect()
-    };
-    let moved = lessons
-        .iter()
-        .collect::<Vec<_>>()
-        .chunks(3)
-        .map(|task| {
-            let before = views();
-            relata.learn(task, &[], |_| {}).unwrap();
-            views().iter().zip(&before).map(|(after, before)| after != before).collect::<Vec<_>>()
-        })
-        .collect::<Vec<_>>();
-    assert_eq!(moved, [[true; VIEWS], [true, false, false, false, false]]);
+pub fn later_tasks_move_the_top_representation_and_no_other(device: &Device) {
+    let Lessons { encoder, lessons, .. } = load(device);
+    let mut relata = learner(&encoder, 3);
+    let encode = || representations(&encoder, &[&lessons[0].examples[0]]);
+    let mut moved = Vec::new();
+    for task in lessons.chunks(3) {
+        let before = encode();
+        relata.learn(&Task::new(task), &mut |_| {}).unwrap();
+        moved.push(encode().iter().zip(&before).map(|(after, before)| after != before).collect::<Vec<_>>());
+    }
+    assert_eq!(moved, [[true; REPRESENTATIONS], [true, false, false, false, false]]);
+}
+
+/// Eq. 8 of `docs/methods.md`. The relation has one example, which is therefore its memory.
+pub fn a_prototype_follows_half_of_its_memorys_drift(device: &Device) {
+    let Lessons { encoder, lessons, .. } = load(device);
+    let mut relata = learner(&encoder, 5);
+    let [before, after] = [&lessons[2..4], &lessons[..2]].map(|task| {
+        relata.learn(&Task::new(task), &mut |_| {}).unwrap();
+        let vector = encoder.encode(&[&lessons[2].examples[0]]).unwrap().to_f32().unwrap();
+        let length = vector.iter().map(|value| value * value).sum::<f32>().sqrt();
+        vector.iter().map(|value| value / length).collect::<Vec<_>>()
+    });
+    let drift: Vec<_> = after.iter().zip(&before).map(|(after, before)| after - before).collect();
+    assert!(drift.iter().any(|change| change.abs() > 0.05), "the drift should be well past bf16's noise");
+    let halfway: Vec<_> = before.iter().zip(drift).map(|(before, drift)| before + drift / 2.0).collect();
+    Tolerance::on(device, 1e-4, BERT.forward()).check(
+        "prototype",
+        &relata.prototypes().unwrap()[0],
+        &halfway,
+    );
 }
 
 pub fn cpl_matches_pytorch(device: &Device) {
-    let Setting { encoder, lessons, expected, .. } = load(device);
-    let variant = Variant { mcl_weight: 1.0, ..Variant::default() };
-    let config = SirusConfig {
-        epochs: 1,
-        dropout: 0.0,
-        wsc_weight: 0.0,
-        variant,
-        ..SirusConfig::default().contrastive()
-    };
-    let mut learner = Sirus::resume(&encoder, config, Random::seed_from_u64(0)).unwrap();
-    let loss = learner.learn(&lessons.iter().collect::<Vec<_>>(), |_| {}).unwrap();
+    let Lessons { encoder, lessons, expected, .. } = load(device);
+    let mut config = CplConfig::defaults(&Default::default());
+    config.training.epochs = 1;
+    config.training.dropout = 0.0;
+    let mut learner = config.learner(&encoder, Random::seed_from_u64(0)).unwrap();
+    let loss = learner.learn(&Task::new(&lessons), &mut |_| {}).unwrap();
     Tolerance::on(device, 1e-4, BERT.forward()).check_scalar(loss, expected["cpl loss"][0]);
 }

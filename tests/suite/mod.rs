@@ -1,6 +1,8 @@
 //! The checks of the engine, written once. `cpu.rs`, `emulated.rs` and `gpu.rs` run them on their device.
 
 mod adapters;
+pub mod baseline_ops;
+mod baselines;
 pub mod case;
 pub mod decoder_ops;
 pub mod episode_ops;
@@ -15,6 +17,7 @@ pub use adapters::{
     an_adapter_trains_as_on_the_cpu_and_repeats, bert_with_an_adapter_matches_peft,
     mistral_with_adapters_matches_peft,
 };
+pub use baselines::{distillation_matches_pytorch, mutual_information_matches_pytorch};
 pub use fixture::{loss_and_gradients_match_pytorch, vectors_match_transformers};
 pub use hpcl::hpcl_matches_pytorch;
 pub use ops::large_cosines_have_the_accuracy_of_f32;
@@ -23,7 +26,10 @@ pub use training::{
     training_matches_the_cpu_and_repeats,
 };
 
-pub use methods::{cpl_matches_pytorch, later_tasks_move_the_top_view_and_no_other, relata_matches_pytorch};
+pub use methods::{
+    a_prototype_follows_half_of_its_memorys_drift, cpl_matches_pytorch,
+    later_tasks_move_the_top_representation_and_no_other, relata_matches_pytorch,
+};
 
 /// Declares every test. The enclosing module's `on_device(cards, check)` runs a check on its device, or skips it.
 /// The emulator runs it on that many of its cards, which round differently.
@@ -35,6 +41,7 @@ macro_rules! suite {
 
             suite!(ops: linear, gelu, norm, embedding, attention, gather, pool, shared_input, weight_as_input);
             suite!(ops: cosine, info_nce, margin, triplet);
+            suite!(baseline_ops: drop_out, divergence, own_share, hard_triplet);
             suite!(decoder_ops: rms_norm, rope, swiglu, lora);
             suite!(episode_ops: local_pool, cross_attention, prototypes, episode_scores, rearranging);
             suite!(on 1 cards: adam_matches_the_textbook, clusters_match_the_textbook, clustering_survives_nan);
@@ -44,13 +51,16 @@ macro_rules! suite {
             vectors_match_transformers,
             relata_matches_pytorch,
             cpl_matches_pytorch,
+            mutual_information_matches_pytorch,
+            distillation_matches_pytorch,
             loss_and_gradients_match_pytorch,
             hpcl_matches_pytorch,
             mistral_with_adapters_matches_peft,
             bert_with_an_adapter_matches_peft
         );
         suite!(
-            on 1 cards: later_tasks_move_the_top_view_and_no_other,
+            on 1 cards: later_tasks_move_the_top_representation_and_no_other,
+            a_prototype_follows_half_of_its_memorys_drift,
             training_matches_the_cpu_and_repeats,
             an_adapter_trains_as_on_the_cpu_and_repeats
         );

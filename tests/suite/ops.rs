@@ -44,7 +44,8 @@ pub fn linear() -> impl Strategy<Value = Case> {
         random(),
     )
         .prop_map(|((rows, learning), inputs, outputs, (kind, biased), mut random)| {
-            let (inputs, outputs) = (8 * inputs, 8 * outputs);
+            let inputs = 8 * inputs;
+            let outputs = 8 * outputs;
             let mut tensors = vec![
                 Input::normal(kind, (rows, inputs), 1.0, &mut random).gradient_rows(learning),
                 Input::normal(Weight, (outputs, inputs), 0.2, &mut random),
@@ -114,10 +115,9 @@ pub fn attention() -> impl Strategy<Value = Case> {
     let heads = (select(&[1, 1, 2, 3]), select(&[32, 64, 128]));
     (shape, heads, sight, select(&[0.5, 1.5]), prop_oneof![Just(1.0), 0.0..1.0], random()).prop_map(
         |((lengths, kv_count), (group, size), (reach, dropout), spread, learning_share, mut random)| {
-            let (spans, heads) = (
-                spans(&lengths),
-                Heads { count: group * kv_count, kv_count, reach, scale: (size as f32).sqrt().recip() },
-            );
+            let spans = spans(&lengths);
+            let heads =
+                Heads { count: group * kv_count, kv_count, reach, scale: (size as f32).sqrt().recip() };
             // The gradient may stop inside a sequence, as it does at the end of a bucket.
             let learning = ((spans.len() as f64 * learning_share) as usize).max(lengths[0]);
             let qkv =
@@ -171,8 +171,10 @@ pub fn shared_input() -> impl Strategy<Value = Case> {
         Case::new((rows, cols), inputs, move |tape, x| {
             let [first, second] =
                 [0, 1].map(|start| tape.slice(&x.vars[0], start..start + rows - 1).unwrap());
-            let (weight, bias) = (&x.weights[0], &x.weights[1]);
-            let (activated, projected) = (tape.bias_gelu(&first, bias)?, tape.linear(&first, weight, None)?);
+            let weight = &x.weights[0];
+            let bias = &x.weights[1];
+            let activated = tape.bias_gelu(&first, bias)?;
+            let projected = tape.linear(&first, weight, None)?;
             let norm = Norm { bias: bias.clone(), gamma: bias.clone(), beta: bias.clone(), epsilon: 1.0 };
             let joined = tape.norm(&projected, Some(&activated), &norm, [0.0; 2])?;
             tape.norm(&tape.linear(&second, weight, Some(bias))?, Some(&joined), &norm, [0.0; 2])

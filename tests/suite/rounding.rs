@@ -18,6 +18,8 @@ pub struct Roundings(u32);
 pub const BERT: Roundings = Roundings(2 + 2 * (4 + 4 + 2 + 1 + 2));
 /// A decoder has RoPE as well. Each of a layer's four adapters rounds two matrices and two products.
 pub const ADAPTED: Roundings = Roundings(BERT.0 + 2 * (1 + 4 * 4));
+/// A method's heads alone: at most three weights, their products, GELU and a norm.
+pub const HEADS: Roundings = Roundings(3 + 3 + 1 + 1);
 
 impl Roundings {
     /// The relative error of a vector that the model gives, and of a loss made from such vectors.

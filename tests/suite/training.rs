@@ -14,9 +14,12 @@ use crate::common::assert_close;
 /// AdamW as its paper writes it, in f64, with no row skipped.
 fn textbook_adam(start: &[f32], gradients: &[Vec<f32>], rate: f64, decay: f64) -> Vec<f32> {
     let train = |(index, &weight): (usize, &f32)| {
-        let (mut weight, mut m, mut v) = (f64::from(weight), 0.0, 0.0);
+        let mut weight = f64::from(weight);
+        let mut m = 0.0;
+        let mut v = 0.0;
         for (g, step) in gradients.iter().map(|gradient| f64::from(gradient[index])).zip(1..) {
-            (m, v) = (0.9 * m + 0.1 * g, 0.999 * v + 0.001 * g * g);
+            m = 0.9 * m + 0.1 * g;
+            v = 0.999 * v + 0.001 * g * g;
             weight *= 1.0 - rate * decay;
             weight -=
                 rate * (m / (1.0 - 0.9f64.powi(step))) / ((v / (1.0 - 0.999f64.powi(step))).sqrt() + 1e-8);
@@ -45,12 +48,13 @@ pub fn adam_matches_the_textbook(device: &Device) {
                 let mut gradients = [(); 2].map(|()| Vec::new());
                 for step in 1..=4 {
                     gradients.iter_mut().for_each(|steps| steps.push(vec![0.0; rows * cols]));
-                    let (mut feed, row, upstream) =
-                        (Feed::new(), random.random_range(0..rows), normal(1, &mut random));
+                    let mut feed = Feed::new();
+                    let row = random.random_range(0..rows);
+                    let upstream = normal(1, &mut random);
                     feed.adam_step(step, 0.1);
                     Lookup::feed(&mut feed, &[[row as i32, -1]], 1);
-                    let (tape, which) =
-                        (Tape::training(device, &feed).unwrap(), random.random_range(0..2usize));
+                    let tape = Tape::training(device, &feed).unwrap();
+                    let which = random.random_range(0..2usize);
                     let used = if which == 0 {
                         tape.slice(&dense.var, row..row + 1).unwrap()
                     } else {
@@ -76,10 +80,8 @@ pub fn adam_matches_the_textbook(device: &Device) {
                 adam.reset().unwrap();
             }
             // Products must see the new weights: the first unit vector picks out their first column.
-            let (tape, unit) = (
-                Tape::inference(device, &Feed::new()).unwrap(),
-                Tensor::zeros(device, device.activation_type(), 1, cols).unwrap(),
-            );
+            let tape = Tape::inference(device, &Feed::new()).unwrap();
+            let unit = Tensor::zeros(device, device.activation_type(), 1, cols).unwrap();
             unit.set_f32(&(0..cols).map(|col| f32::from(col == 0)).collect::<Vec<_>>()).unwrap();
             let column: Vec<_> = dense.var.value.to_f32().unwrap().into_iter().step_by(cols).collect();
             let product = tape.linear(&Var::constant(unit), &dense, None).unwrap().value.to_f32().unwrap();
@@ -118,17 +120,16 @@ pub fn clusters_match_the_textbook(device: &Device) {
     for_all((items, select(&[-1.0, 0.1, 0.4, 0.9, 2.5]), random()), |(items, threshold, mut random)| {
         let mut values = Input::normal(Kind::F32, (items, 4), 1.0, &mut random).values;
         values.copy_within(..4, 4 * (items / 2));
-        let (tape, vectors) = (
-            Tape::inference(device, &Feed::new()).unwrap(),
-            Tensor::from_f32(device, items, 4, &values).unwrap(),
-        );
+        let tape = Tape::inference(device, &Feed::new()).unwrap();
+        let vectors = Tensor::from_f32(device, items, 4, &values).unwrap();
         let similarity =
             tape.cosine(&Var::constant(vectors.clone()), &Var::constant(vectors.clone())).unwrap().value;
-        let (clusters, cosines) =
-            (tape.cluster(&similarity, threshold).unwrap(), similarity.to_f32().unwrap());
+        let clusters = tape.cluster(&similarity, threshold).unwrap();
+        let cosines = similarity.to_f32().unwrap();
 
-        let (mut labels, mut means, mut weights) =
-            (vec![0.0; items], vec![0.0; 4 * items], vec![1.0; items * items]);
+        let mut labels = vec![0.0; items];
+        let mut means = vec![0.0; 4 * items];
+        let mut weights = vec![1.0; items * items];
         for members in textbook_clusters(&cosines, items, threshold) {
             for (&i, &j) in members.iter().flat_map(|i| members.iter().map(move |j| (i, j))) {
                 labels[i] = members[0] as f32;
@@ -167,11 +168,13 @@ pub fn clustering_survives_nan(device: &Device) {
 pub fn train(device: &Device, mut on_step: impl FnMut(usize)) -> (f32, Vec<f32>) {
     let mut fixture = Fixture::load(device);
     // Dropout blurs the descriptions' distances, so bf16 could flip any merge near a threshold.
-    (fixture.config.dropout, fixture.config.cluster_threshold) = (0.1, 2.0);
+    fixture.config.training.dropout = 0.1;
+    fixture.config.cluster_threshold = 2.0;
     let batches: Vec<Vec<_>> = (0..12)
         .map(|step| (0..if step % 3 == 2 { 2 } else { 7 }).map(|item| (item + step) % 7).collect())
         .collect();
-    let (before, adam) = (fixture.mention_vectors(), Adam::new(&[fixture.encoder.parameters()]).unwrap());
+    let before = fixture.mention_vectors();
+    let adam = Adam::new(&[fixture.encoder.parameters()]).unwrap();
     let trainer = Trainer { device, adam: &adam, learning_rate: &|_| 1e-3, steps_taken: 0 };
     let loss = fixture
         .with_objective(|objective| {
@@ -185,7 +188,8 @@ pub fn train(device: &Device, mut on_step: impl FnMut(usize)) -> (f32, Vec<f32>)
 }
 
 pub fn training_matches_the_cpu_and_repeats(device: &Device) {
-    let (expected, actual) = (train(&Device::cpu(), |_| {}), train(device, |_| {}));
+    let expected = train(&Device::cpu(), |_| {});
+    let actual = train(device, |_| {});
     assert!(
         expected.1.iter().any(|change| change.abs() > 0.5),
         "the steps should move the vectors well past bf16's noise"

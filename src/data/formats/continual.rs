@@ -13,7 +13,9 @@ pub fn row(line: &str) -> Option<(usize, Found<Document>)> {
     let indices = |field: usize| {
         fields.get(field)?.split_whitespace().map(|index| index.parse().ok()).collect::<Option<Vec<usize>>>()
     };
-    let (relation, head, tail) = (fields[0].trim().parse().ok()?, indices(4)?, indices(6)?);
+    let relation = fields[0].trim().parse().ok()?;
+    let head = indices(4)?;
+    let tail = indices(6)?;
     let tokens = Tokens::join(fields[2].split_whitespace());
     // Where white space was a token, the indices have slipped, and only the name is right.
     let span = |indices: &[usize], name: &str| {

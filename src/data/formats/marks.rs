@@ -11,7 +11,9 @@ pub fn has_marks(text: &str) -> bool {
 /// From `<e1>head</e1>` and `<e2>tail</e2>`, which may be nested, and in either order or case.
 pub fn from_marks(marked: &str) -> Found<Document> {
     const MARKS: [&str; 4] = ["<e1>", "</e1>", "<e2>", "</e2>"];
-    let (mut text, mut places, mut copied) = (String::new(), [None; 4], 0);
+    let mut text = String::new();
+    let mut places = [None; 4];
+    let mut copied = 0;
     for (at, _) in marked.match_indices('<') {
         let is_here = |mark: &&str| {
             marked.get(at..at + mark.len()).is_some_and(|found| found.eq_ignore_ascii_case(mark))

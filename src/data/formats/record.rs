@@ -14,7 +14,7 @@ const MOST_UNLABELLED_PAIRS: usize = 256;
 const CONTEXT_BYTES: usize = 8192;
 
 /// Where a record stands in its file, counted from 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Place {
     /// On this line.

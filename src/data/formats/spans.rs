@@ -184,7 +184,8 @@ pub struct Tokens {
 
 impl Tokens {
     pub fn join<'a>(tokens: impl IntoIterator<Item = &'a str>) -> Self {
-        let (mut text, mut bounds) = (String::new(), Vec::new());
+        let mut text = String::new();
+        let mut bounds = Vec::new();
         for token in tokens {
             text += if bounds.is_empty() { "" } else { " " };
             bounds.push(text.len()..text.len() + token.len());

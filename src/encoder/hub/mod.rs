@@ -1,22 +1,23 @@
 //! One model's files on the Hugging Face Hub.
+// Without downloads, the cache is only read.
+#![cfg_attr(not(feature = "download"), allow(dead_code))]
 
 mod cache;
+#[cfg(feature = "download")]
 mod download;
 mod integrity;
+#[cfg(feature = "download")]
+mod online;
+#[cfg(feature = "download")]
 mod server;
 mod settings;
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::RefCell;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use ureq::http::StatusCode;
-
-use crate::data::write_atomically;
 use crate::{Error, Result};
 use cache::Cache;
-use download::Download;
-use server::{Failure, Server};
 use settings::Settings;
 
 /// Is told the bytes done and in all.
@@ -86,53 +87,11 @@ impl Hub {
         Ok(Some(path))
     }
 
-    fn online<T>(&self, gather: impl Fn(Locate) -> Result<T>) -> Result<T> {
-        let server = Server::new(&self.settings);
-        let commit = OnceCell::new();
-        let found = gather(&|name| self.fetch(&server, &commit, name))?;
-        // Only now, so that an interrupted download leaves an older snapshot in use.
-        if let Some(commit) = commit.get() {
-            self.cache.set_commit(commit)?;
-        }
-        Ok(found)
-    }
-
-    /// `commit` is that of the first file, which the others must share.
-    fn fetch(&self, server: &Server, commit: &OnceCell<String>, name: &str) -> Result<Option<PathBuf>> {
-        let wanted = match (server.ask(&self.id, name), commit.get()) {
-            (Ok(wanted), _) => wanted,
-            (Err(Failure::Status(StatusCode::NOT_FOUND)), Some(commit)) => {
-                write_atomically(&self.cache.absence_marker(commit, name), &[])?;
-                return Ok(None);
-            }
-            (Err(failure), _) => return Err(self.explain(name, failure)),
-        };
-        if *commit.get_or_init(|| wanted.commit.clone()) != wanted.commit {
-            return Err(Error::Download(format!("{} changed while it was fetched; try again", self.id)));
-        }
-        if let Ok(Some(path)) = self.cached(&wanted.commit, name) {
-            return Ok(Some(path));
-        }
-        let lock = self.cache.lock_file(&wanted.etag)?;
-        let download =
-            Download { server, cache: &self.cache, name, wanted: &wanted, progress: &self.progress };
-        download.run(&lock).map_err(|failure| self.explain(name, failure))?;
-        let path = self.cache.snapshot_file(&wanted.commit, name);
-        self.cache.link(&wanted.etag, &path)?;
-        Ok(Some(path))
-    }
-
-    fn explain(&self, name: &str, failure: Failure) -> Error {
-        let id = &self.id;
-        match failure {
-            Failure::Status(StatusCode::NOT_FOUND | StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
-                Error::Download(format!(
-                    "{id} is not a folder, and the Hub will not serve its {name}; check the name, and if it is gated, \
-                     accept its licence at https://huggingface.co/{id} and set HF_TOKEN"
-                ))
-            }
-            Failure::Disk(error) => Error::file(self.cache.folder(), error),
-            failure => Error::Download(format!("could not fetch {name} of {id}: {failure}")),
-        }
+    #[cfg(not(feature = "download"))]
+    fn online<T>(&self, _gather: impl Fn(Locate) -> Result<T>) -> Result<T> {
+        Err(Error::Download(format!(
+            "{} is neither a folder nor in the cache, and this build lacks the feature `download`",
+            self.id
+        )))
     }
 }

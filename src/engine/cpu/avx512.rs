@@ -41,7 +41,10 @@ impl Strided {
 
 #[target_feature(enable = "avx512bw,avx512bf16")]
 pub fn multiply<T: Element>(a: Matrix, b: Matrix<T>, out: &mut [f32], start: Start) {
-    let (rows, cols, depth, b) = (a.rows, b.cols, a.cols.div_ceil(32), b.transposed());
+    let rows = a.rows;
+    let cols = b.cols;
+    let depth = a.cols.div_ceil(32);
+    let b = b.transposed();
     assert_eq!((a.cols, out.len()), (b.cols, rows * cols));
     let out = Strided(out.as_mut_ptr(), cols);
     let start = match start {
@@ -54,7 +57,8 @@ pub fn multiply<T: Element>(a: Matrix, b: Matrix<T>, out: &mut [f32], start: Sta
     };
 
     // An odd stride spreads a tile's rows over the cache's sets.
-    let (mut buffer, stride) = (LEFT.take(), depth | 1);
+    let mut buffer = LEFT.take();
+    let stride = depth | 1;
     let left = grown(&mut buffer, (rows + TILE_ROWS).next_multiple_of(16) * stride);
     left.par_chunks_mut(16 * stride).enumerate().for_each(|(group, left)| {
         for step in 0..depth {
@@ -63,10 +67,14 @@ pub fn multiply<T: Element>(a: Matrix, b: Matrix<T>, out: &mut [f32], start: Sta
         }
     });
 
-    let (left, panels, pass) = (&*left, cols.div_ceil(TILE_COLS), depth.div_ceil(depth.div_ceil(PASS)));
+    let left = &*left;
+    let panels = cols.div_ceil(TILE_COLS);
+    let pass = depth.div_ceil(depth.div_ceil(PASS));
     let band = rows.div_ceil((2 * rayon::current_num_threads()).div_ceil(panels)).next_multiple_of(TILE_ROWS);
     (0..panels * rows.div_ceil(band)).into_par_iter().with_max_len(1).for_each(|task| {
-        let (col, top, mut buffer) = (task % panels * TILE_COLS, task / panels * band, RIGHT.take());
+        let col = task % panels * TILE_COLS;
+        let top = task / panels * band;
+        let mut buffer = RIGHT.take();
         for first in (0..depth).step_by(pass) {
             let right = panel(b, col, first..depth.min(first + pass), &mut buffer);
             let start = if first == 0 { &start } else { &Some(out.at(0, 0)) };
@@ -95,7 +103,8 @@ fn panel<'a, T: Element>(
     steps: Range<usize>,
     buffer: &'a mut Vec<__m512i>,
 ) -> &'a [[__m512i; VECTORS]] {
-    let (panel, count) = (grown(buffer, 16 * VECTORS * steps.len()).as_chunks_mut().0, steps.len());
+    let panel = grown(buffer, 16 * VECTORS * steps.len()).as_chunks_mut().0;
+    let count = steps.len();
     for index in 0..VECTORS * count {
         // In the order of the source's memory.
         let (vector, step) = if matrix.col_stride == 1 {
@@ -115,8 +124,10 @@ fn panel<'a, T: Element>(
 #[inline]
 fn block<T: Element, const BY_ROW: bool>(matrix: Matrix<T>, top: usize, step: usize) -> [__m512i; 16] {
     let Matrix { values, rows, cols, row_stride, col_stride } = matrix;
-    let (left, mut vectors) = (32 * step, [_mm512_setzero_si512(); 16]);
-    let (height, width) = (rows.saturating_sub(top).min(16), (cols - left).min(32));
+    let left = 32 * step;
+    let mut vectors = [_mm512_setzero_si512(); 16];
+    let height = rows.saturating_sub(top).min(16);
+    let width = (cols - left).min(32);
     if col_stride == 1 {
         for (row, vector) in (top..top + height).zip(&mut vectors) {
             *vector = round(&values[row * row_stride + left..][..width], 1024);
@@ -140,7 +151,8 @@ fn block<T: Element, const BY_ROW: bool>(matrix: Matrix<T>, top: usize, step: us
 #[target_feature(enable = "avx512bw,avx512bf16")]
 #[inline]
 fn round<T: Element>(values: &[T], ahead: usize) -> __m512i {
-    let (present, at) = (((1u64 << values.len().min(32)) - 1) as u32, values.as_ptr());
+    let present = ((1u64 << values.len().min(32)) - 1) as u32;
+    let at = values.as_ptr();
     _mm_prefetch::<_MM_HINT_T1>(at.wrapping_byte_add(ahead).cast());
     // SAFETY: an element is a bf16 or an f32, and the masks leave out all memory past the slice. The
     // vector types have the same size, and any bits are valid in each.
@@ -186,7 +198,8 @@ unsafe fn tile(
     }
     // SAFETY: these vector types have the same size, and any bits are valid in each.
     let pairs = |vector| unsafe { transmute::<__m512i, __m512bh>(vector) };
-    let (mut sums, left) = ([[_mm512_setzero_ps(); VECTORS]; TILE_ROWS], left.map(|row| &row[..right.len()]));
+    let mut sums = [[_mm512_setzero_ps(); VECTORS]; TILE_ROWS];
+    let left = left.map(|row| &row[..right.len()]);
     for (pair, right) in right.iter().enumerate() {
         for row in 0..TILE_ROWS {
             let a = pairs(_mm512_set1_epi32(left[row][pair]));

@@ -63,7 +63,8 @@ mod tests {
             });
             let [a16, b16] =
                 [&a, &b].map(|values| values.iter().copied().map(bf16::from_f32).collect::<Vec<_>>());
-            let (flip_a, flip_b) = (case & 1 != 0, case & 2 != 0);
+            let flip_a = case & 1 != 0;
+            let flip_b = case & 2 != 0;
             let start =
                 [Start::Zero, Start::Out, Start::Rows(&addend), Start::Rows(&addend[..n])][case / 4 % 4];
             let [mut expected, mut from_f32, mut from_bf16] = [(); 3].map(|()| before.clone());

@@ -7,7 +7,8 @@ const LANES: usize = 16;
 
 #[inline(always)]
 pub fn dot(a: &[f32], b: &[f32]) -> f32 {
-    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
+    let (a, a_rest) = a.as_chunks::<LANES>();
+    let (b, b_rest) = b.as_chunks::<LANES>();
     let mut lanes = [0.0; LANES];
     for (a, b) in a.iter().zip(b) {
         for lane in 0..LANES {
@@ -94,7 +95,8 @@ mod tests {
     #[test]
     fn the_normal_distribution_matches_the_library() {
         for x in (-12_000..12_000).map(|step| step as f32 * 0.001) {
-            let ((cdf, density), x) = (normal_cdf_and_density(x), f64::from(x));
+            let (cdf, density) = normal_cdf_and_density(x);
+            let x = f64::from(x);
             assert!((f64::from(cdf) - 0.5 * libm::erfc(-x / 2f64.sqrt())).abs() < 4e-7, "{x}");
             assert!(
                 (f64::from(density) - (-0.5 * x * x).exp() / std::f64::consts::TAU.sqrt()).abs() < 4e-7,

@@ -90,8 +90,8 @@ impl Matrix<'_> {
         if let Start::Rows(rows) = start {
             out.chunks_mut(rows.len()).for_each(|out| out.copy_from_slice(rows));
         }
-        let (Matrix { values, rows, cols, row_stride, col_stride }, accumulate) =
-            (other, !matches!(start, Start::Zero));
+        let Matrix { values, rows, cols, row_stride, col_stride } = other;
+        let accumulate = !matches!(start, Start::Zero);
         let other = Matrix { values: &T::widened(values), rows, cols, row_stride, col_stride };
         let share = self.rows.div_ceil(rayon::current_num_threads());
         if share < ROWS_WORTH_A_THREAD {

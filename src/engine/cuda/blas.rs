@@ -129,7 +129,8 @@ impl Blas {
         if let Some(bias) = bias {
             set(&plan.operation, Attribute::CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.address())?;
         }
-        let (alpha, beta) = (1f32, f32::from(u8::from(onto.is_some())));
+        let alpha = 1f32;
+        let beta = f32::from(u8::from(onto.is_some()));
         let [first, second, addend, result] = addresses.map(|address| address as *mut c_void);
         let [first_layout, second_layout, result_layout] = plan.layouts.each_ref().map(|layout| layout.0);
         // SAFETY: the plan was made for these tensors' shapes, types and alignment. The workspace has

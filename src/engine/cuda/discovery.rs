@@ -67,7 +67,8 @@ impl Driver {
         }
         // SAFETY: every pointer is to a live local.
         unsafe {
-            let (mut version, mut count) = (0, 0);
+            let mut version = 0;
+            let mut count = 0;
             match (driver().cuInit)(0) {
                 CUresult::CUDA_ERROR_NO_DEVICE => {}
                 status => {
@@ -123,7 +124,11 @@ impl Driver {
 impl GpuInfo {
     fn query(ordinal: i32) -> Result<Self> {
         let doing = "describing a GPU";
-        let (mut handle, mut major, mut minor, mut memory, mut name) = (0, 0, 0, 0, [0u8; 256]);
+        let mut handle = 0;
+        let mut major = 0;
+        let mut minor = 0;
+        let mut memory = 0;
+        let mut name = [0u8; 256];
         // SAFETY: the driver has started, every pointer is to a live local, and `name` is as long as stated.
         unsafe {
             check((driver().cuDeviceGet)(&mut handle, ordinal), doing)?;

@@ -37,7 +37,8 @@ impl Gpu {
         let found =
             Driver::find()?.ok_or_else(|| Error::Gpu("no NVIDIA driver was found (libcuda.so.1)".into()))?;
         let info = found.usable(ordinal)?;
-        let (doing, mut context) = ("opening the GPU", null_mut());
+        let doing = "opening the GPU";
+        let mut context = null_mut();
         // Never released, as in the CUDA runtime: cuBLASLt keeps its kernels in the context until the process ends.
         // SAFETY: the handle came from the driver, and the pointer is to a live local.
         check(unsafe { (driver().cuDevicePrimaryCtxRetain)(&mut context, info.handle) }, doing)?;
@@ -168,7 +169,8 @@ impl Drop for Gpu {
         // A failure here has already been reported by the call that caused it.
         let _ = self.synchronize();
         let _alone = exclude_captures();
-        (self.blas, self.streams) = (None, None);
+        self.blas = None;
+        self.streams = None;
         if !self.module.is_null() {
             // SAFETY: it is unloaded once, after all work, and allocations and graphs keep `self` alive.
             unsafe { (driver().cuModuleUnload)(self.module) };
@@ -200,7 +202,8 @@ impl Drop for Allocation {
 
 /// Bytes free, and in all, on the current GPU.
 fn memory_info() -> Result<[usize; 2]> {
-    let (mut free, mut total) = (0, 0);
+    let mut free = 0;
+    let mut total = 0;
     // SAFETY: both pointers are to live locals.
     check(unsafe { (driver().cuMemGetInfo_v2)(&mut free, &mut total) }, "measuring memory")
         .map(|()| [free, total])

@@ -28,9 +28,11 @@ pub struct Graph {
 impl Graph {
     /// Records what `work` queues, without running it. The driver refuses any allocation or wait meanwhile.
     pub fn capture(gpu: &Rc<Gpu>, work: impl FnOnce() -> Result<()>) -> Result<Self> {
-        let (doing, stream) = ("capturing a graph", gpu.stream()?);
+        let doing = "capturing a graph";
+        let stream = gpu.stream()?;
         let _alone = exclude_captures();
-        let (mut graph, mut executable) = (null_mut(), null_mut());
+        let mut graph = null_mut();
+        let mut executable = null_mut();
         // SAFETY: the stream lives as long as `gpu`.
         let begun =
             unsafe { (driver().cuStreamBeginCapture_v2)(stream, CU_STREAM_CAPTURE_MODE_THREAD_LOCAL) };

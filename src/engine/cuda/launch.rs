@@ -154,8 +154,8 @@ impl Gpu {
         let function = match functions.entry(kernel) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(unknown) => {
-                let (name, mut handle) =
-                    (CString::new(kernel).expect("kernel names hold no NUL"), null_mut());
+                let name = CString::new(kernel).expect("kernel names hold no NUL");
+                let mut handle = null_mut();
                 // SAFETY: the module is loaded, and the name is terminated.
                 let status =
                     unsafe { (driver().cuModuleGetFunction)(&mut handle, self.module, name.as_ptr()) };

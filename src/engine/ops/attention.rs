@@ -78,7 +78,8 @@ impl Tape {
     /// Dropout needs an unlimited reach.
     pub fn attention(&self, qkv: &Var, spans: &Tensor, heads: Heads, dropout: f32) -> Result<Var> {
         let op = self.begin("attention", [qkv])?;
-        let (tokens, all_heads) = (qkv.value.rows(), heads.count + 2 * heads.kv_count);
+        let tokens = qkv.value.rows();
+        let all_heads = heads.count + 2 * heads.kv_count;
         let size = qkv.value.cols() / all_heads;
         super::expect(&qkv.value, self.device().activation_type(), (tokens, all_heads * size));
         super::expect(spans, DType::I32, (2 * tokens, 1));
@@ -133,8 +134,10 @@ impl Attention {
                 &[y, log_sums, qkv, spans, dropout, heads, &y.rows()],
             );
         }
-        let (qkv, mask, shape, width) =
-            (&*qkv.read(), dropout.mask(), Shape { heads: *heads, size: *size }, y.cols());
+        let qkv = &*qkv.read();
+        let mask = dropout.mask();
+        let shape = Shape { heads: *heads, size: *size };
+        let width = y.cols();
         sequences(spans, &mut y.write(), width).into_par_iter().for_each(|(rows, y)| {
             let length = rows.len();
             let keys = mask.column_keys(rows.clone());
@@ -163,14 +166,18 @@ impl Attention {
             let launch = self.launch(Pass::Backward, tokens);
             return gpu.launch(launch, &[dqkv, dy, qkv, &queries, spans, dropout, heads, &tokens]);
         }
-        let (qkv, dy, mask, shape) =
-            (&*qkv.read(), &*dy.read(), dropout.mask(), Shape { heads: *heads, size: *size });
+        let qkv = &*qkv.read();
+        let dy = &*dy.read();
+        let mask = dropout.mask();
+        let shape = Shape { heads: *heads, size: *size };
         sequences(spans, &mut dqkv.write(), shape.stride()).into_par_iter().for_each(|(rows, dqkv)| {
             let length = rows.len();
             let keys = mask.column_keys(rows.clone());
-            let (mut weights, mut dscores) = (vec![0.0; length * length], vec![0.0; length * length]);
+            let mut weights = vec![0.0; length * length];
+            let mut dscores = vec![0.0; length * length];
             for head in 0..shape.heads.count {
-                let ([q, k, v], column) = (shape.operands(qkv, &rows, head), head * shape.size);
+                let [q, k, v] = shape.operands(qkv, &rows, head);
+                let column = head * shape.size;
                 let dy = Matrix::strided(&dy[rows.start * width + column..], length, shape.size, width);
                 shape.softmax(q, k, &mut weights, length);
                 dy.multiply(v.transposed(), &mut dscores, length);
@@ -185,7 +192,8 @@ impl Attention {
                 }
                 let [weights, dscores] =
                     [&weights, &dscores].map(|values| Matrix::new(values, length, length));
-                let ([dq, dk, dv], stride) = (shape.columns(head), shape.stride());
+                let [dq, dk, dv] = shape.columns(head);
+                let stride = shape.stride();
                 let start = if head % shape.group() == 0 { Start::Zero } else { Start::Out };
                 dscores.multiply(k, &mut dqkv[dq..], stride);
                 dscores.transposed().multiply_onto(q, &mut dqkv[dk..], stride, start);
@@ -219,7 +227,8 @@ impl Shape {
 
     /// The queries, keys and values of one head of one sequence.
     fn operands<'a>(self, qkv: &'a [f32], rows: &Range<usize>, head: usize) -> [Matrix<'a>; 3] {
-        let (sequence, stride) = (&qkv[rows.start * self.stride()..], self.stride());
+        let sequence = &qkv[rows.start * self.stride()..];
+        let stride = self.stride();
         self.columns(head).map(|column| Matrix::strided(&sequence[column..], rows.len(), self.size, stride))
     }
 
@@ -242,7 +251,9 @@ fn sequences<'a>(
     mut output: &'a mut [f32],
     cols: usize,
 ) -> Vec<(Range<usize>, &'a mut [f32])> {
-    let (spans, tokens, mut start) = (spans.read_as::<u32>(), output.len() / cols, 0);
+    let spans = spans.read_as::<u32>();
+    let tokens = output.len() / cols;
+    let mut start = 0;
     let mut found = Vec::new();
     while start < tokens {
         let end = tokens.min(spans[2 * start + 1] as usize);

@@ -42,7 +42,8 @@ impl Tape {
             )?;
             return Ok(means);
         }
-        let (vectors, clusters) = (vectors.read(), clusters.read_as::<i32>());
+        let vectors = vectors.read();
+        let clusters = clusters.read_as::<i32>();
         for (mean, own) in means.write().chunks_mut(cols).zip(&*clusters) {
             let members = vectors.chunks(cols).zip(&*clusters).filter(|(_, cluster)| *cluster == own);
             let share = 1.0 / members.clone().count() as f32;
@@ -68,7 +69,8 @@ impl Tape {
         }
         let clusters = clusters.read_as::<i32>();
         for (index, (weight, cosine)) in weights.write().iter_mut().zip(&*cosines.read()).enumerate() {
-            let (i, j) = (index / items, index % items);
+            let i = index / items;
+            let j = index % items;
             *weight =
                 if i != j && clusters[i] == clusters[j] { (1.0 + alpha * cosine).max(0.0) } else { 1.0 };
         }
@@ -87,7 +89,8 @@ fn average_linkage(clusters: &mut [i32], cosines: &[f32], threshold: f32) {
     let mut first: Vec<usize> = (0..items).collect();
     clusters.iter_mut().zip(0..).for_each(|(cluster, item)| *cluster = item);
     for step in dendrogram.steps().iter().take_while(|step| step.dissimilarity <= threshold) {
-        let (a, b) = (first[step.cluster1], first[step.cluster2]);
+        let a = first[step.cluster1];
+        let b = first[step.cluster2];
         clusters
             .iter_mut()
             .filter(|cluster| **cluster == a.max(b) as i32)

@@ -91,7 +91,8 @@ impl Argument for ColumnSum {
 /// Gives `weight` the sum of the rows of the activations `x`.
 pub fn column_sum(tape: &Tape, weight: Sink, x: &Tensor) -> Result<()> {
     super::expect_activations(x);
-    let (strips, (rows, cols)) = (Strips::new(tape, x, 1, 8)?, x.shape());
+    let strips = Strips::new(tape, x, 1, 8)?;
+    let (rows, cols) = x.shape();
     if let Some(gpu) = tape.device().gpu() {
         tape.beside(std::slice::from_ref(&weight), &[x], || {
             gpu.launch(
@@ -100,7 +101,8 @@ pub fn column_sum(tape: &Tape, weight: Sink, x: &Tensor) -> Result<()> {
             )
         })?;
     } else {
-        let (mut partials, x) = (strips.partials.write(), x.read());
+        let mut partials = strips.partials.write();
+        let x = x.read();
         partials.par_chunks_mut(cols).zip(x.par_chunks(strips.height * cols)).for_each(|(partial, strip)| {
             partial.fill(0.0);
             strip.chunks(cols).for_each(|row| add_scaled(partial, 1.0, row));

@@ -19,9 +19,12 @@ impl Tape {
             assert!(input.gradient_rows() == rows && rows.is_multiple_of(way));
         }
         super::expect_vector_rows(&base.value, DType::F32);
-        let (y, weights) = (self.scratch_like(&base.value)?, self.scratch(DType::F32, rows, way)?);
+        let y = self.scratch_like(&base.value)?;
+        let weights = self.scratch(DType::F32, rows, way)?;
         forward(&y, &weights, &base.value, &q.value, &kv.value)?;
-        let (base, q, kv) = (base.sink(), q.clone(), kv.clone());
+        let base = base.sink();
+        let q = q.clone();
+        let kv = kv.clone();
         Ok(self.record(op, y, rows, move |tape, dy| {
             let gradients = [tape.gradient_for(&q)?, tape.gradient_for(&kv)?, tape.scratch_like(&weights)?];
             backward(&gradients, &dy, &weights, &q.value, &kv.value)?;
@@ -48,12 +51,15 @@ fn launches(rows: usize, way: usize) -> [Launch; 3] {
 }
 
 fn forward(y: &Tensor, weights: &Tensor, base: &Tensor, q: &Tensor, kv: &Tensor) -> Result<()> {
-    let ((rows, way), cols) = (weights.shape(), y.cols());
+    let (rows, way) = weights.shape();
+    let cols = y.cols();
     if let Some(gpu) = y.device().gpu() {
         let [forward, ..] = launches(rows, way);
         return gpu.launch(forward, &[y, weights, base, q, kv, &way, &cols]);
     }
-    let (base, q, kv) = (&*base.read(), &*q.read(), &*kv.read());
+    let base = &*base.read();
+    let q = &*q.read();
+    let kv = &*kv.read();
     y.write().par_chunks_mut(cols).zip(weights.write().par_chunks_mut(way)).enumerate().for_each(
         |(row, (y, weights))| {
             let episode = kv[row / way * way * 2 * cols..].chunks(2 * cols);
@@ -77,20 +83,26 @@ fn backward(
     q: &Tensor,
     kv: &Tensor,
 ) -> Result<()> {
-    let ((rows, way), cols) = (weights.shape(), dy.cols());
+    let (rows, way) = weights.shape();
+    let cols = dy.cols();
     if let Some(gpu) = dy.device().gpu() {
         let [_, of_queries, of_keys_and_values] = launches(rows, way);
         gpu.launch(of_queries, &[dq, dscores, dy, weights, kv, &way, &cols])?;
         return gpu.launch(of_keys_and_values, &[dkv, dscores, dy, weights, q, &way, &cols]);
     }
     [dq, dkv].into_iter().try_for_each(|gradient| gradient.fill(0.0))?;
-    let (dy, weights, q, kv, size) = (&*dy.read(), &*weights.read(), &*q.read(), &*kv.read(), way * cols);
+    let dy = &*dy.read();
+    let weights = &*weights.read();
+    let q = &*q.read();
+    let kv = &*kv.read();
+    let size = way * cols;
     dq.write().par_chunks_mut(size).zip(dkv.write().par_chunks_mut(2 * size)).enumerate().for_each(
         |(episode, (dq, dkv))| {
             let kv = kv[episode * 2 * size..][..2 * size].chunks(2 * cols);
             for (dq, row) in dq.chunks_mut(cols).zip(episode * way..) {
-                let (dy, q, weights) =
-                    (&dy[row * cols..][..cols], &q[row * cols..][..cols], &weights[row * way..][..way]);
+                let dy = &dy[row * cols..][..cols];
+                let q = &q[row * cols..][..cols];
+                let weights = &weights[row * way..][..way];
                 vectorized!({
                     let mut dscores: Vec<_> = kv.clone().map(|kv| dot(dy, &kv[cols..])).collect();
                     softmax_backward(&mut dscores, weights, (cols as f32).sqrt().recip());

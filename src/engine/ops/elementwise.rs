@@ -11,7 +11,8 @@ impl Tape {
         let op = self.begin("add", [a, b])?;
         let y = self.scratch_like(&a.value)?;
         y.copy_from(&a.value).and_then(|()| add_into(&y, &b.value))?;
-        let (rows, inputs) = (y.rows(), [a.sink(), b.sink()]);
+        let rows = y.rows();
+        let inputs = [a.sink(), b.sink()];
         Ok(self.record(op, y, rows, move |tape, dy| {
             inputs.iter().try_for_each(|input| tape.gradient_for(input)?.copy_from(&dy))
         }))
@@ -45,6 +46,7 @@ pub fn add_mean(total: &Tensor, values: &Tensor, weight: f32) -> Result<()> {
 pub fn round_into(rounded: &Tensor, values: &Tensor) -> Result<()> {
     super::expect(rounded, DType::Bf16, values.shape());
     super::expect_vector_rows(values, DType::F32);
-    let (gpu, quads) = (rounded.device().gpu().expect("only a GPU has bf16"), values.count() / 4);
+    let gpu = rounded.device().gpu().expect("only a GPU has bf16");
+    let quads = values.count() / 4;
     gpu.launch(Launch::thread_per_item("round_to_bf16", quads), &[rounded, values, &quads])
 }

@@ -42,8 +42,9 @@ impl Tape {
     /// `y[token] = table[first row] + table[second row]`, as activations.
     pub fn embed(&self, table: &Parameter, Lookup { rows, uses }: Lookup) -> Result<Var> {
         let op = self.begin("embedding", [&table.var])?;
-        let (weights, Table { whole, first_trained, touched }) =
-            (table.var.clone(), table.table.clone().expect("embeddings come from a table"));
+        let weights = table.var.clone();
+        let Table { whole, first_trained, touched } =
+            table.table.clone().expect("embeddings come from a table");
         let y = self.scratch(self.device().activation_type(), rows.count() / 2, whole.cols())?;
         super::expect_activations(&y);
         forward(&y, &whole, &rows)?;
@@ -93,7 +94,9 @@ fn backward(
             &[dtable, touched, dy, &chunk_sums, uses, &count, &cols, &first_row, &table_rows],
         );
     }
-    let (mut dtable, mut touched, dy) = (dtable.write(), touched.write_as::<i32>(), dy.read());
+    let mut dtable = dtable.write();
+    let mut touched = touched.write_as::<i32>();
+    let dy = dy.read();
     for &[row, token] in uses.read_as::<i32>().as_chunks().0 {
         if let Some(row) = row_within(row - first_row as i32, table_rows) {
             touched[row] = 1;

@@ -27,14 +27,12 @@ impl Tape {
     /// unless that is negative. In training, the indices must all differ.
     pub fn prototypes(&self, x: &Var, indices: &Tensor, shot: usize) -> Result<Var> {
         let op = self.begin("prototypes", [x])?;
-        let (rows, cols) = (indices.count() / (shot + 1), x.value.cols());
+        let rows = indices.count() / (shot + 1);
+        let cols = x.value.cols();
         super::expect_vector_rows(&x.value, DType::F32);
         super::expect(indices, DType::I32, (rows * (shot + 1), 1));
-        let (y, share) =
-            (
-                self.scratch(DType::F32, rows, cols)?,
-                move |place| if place < shot { (shot as f32).recip() } else { 1.0 },
-            );
+        let y = self.scratch(DType::F32, rows, cols)?;
+        let share = move |place| if place < shot { (shot as f32).recip() } else { 1.0 };
         let launch = move |kernel| Launch::thread_per_item(kernel, rows * cols / 4);
         if let Some(gpu) = self.device().gpu() {
             gpu.launch(
@@ -53,7 +51,8 @@ impl Tape {
                 },
             );
         }
-        let (x, indices) = (x.sink(), indices.clone());
+        let x = x.sink();
+        let indices = indices.clone();
         Ok(self.record(op, y, rows, move |tape, dy| {
             let dx = tape.zeroed_accumulator(&x)?;
             if let Some(gpu) = tape.device().gpu() {
@@ -62,7 +61,8 @@ impl Tape {
                     &[&dx, &dy, &indices, &rows, &cols, &shot, &x.rows],
                 );
             }
-            let (mut dx, dy) = (dx.write(), dy.read());
+            let mut dx = dx.write();
+            let dy = dy.read();
             for (at, &index) in indices.read_as::<i32>().iter().enumerate() {
                 let dy = &dy[at / (shot + 1) * cols..][..cols];
                 row_within(index, x.rows)
@@ -75,8 +75,9 @@ impl Tape {
     /// Each f32 row of `a` against the `way` rows of `b` in its episode. Episodes divide the rows of `a` equally.
     pub fn episode_scores(&self, a: &Var, b: &Var, way: usize, likeness: Likeness) -> Result<Var> {
         let op = self.begin("episode_scores", [a, b])?;
-        let ((rows, cols), episodes, distance) =
-            (a.value.shape(), b.value.rows() / way, likeness == Likeness::Distance);
+        let (rows, cols) = a.value.shape();
+        let episodes = b.value.rows() / way;
+        let distance = likeness == Likeness::Distance;
         let queries = rows / episodes;
         super::expect_vector_rows(&a.value, DType::F32);
         super::expect(&b.value, DType::F32, (episodes * way, cols));
@@ -97,9 +98,11 @@ impl Tape {
                 },
             );
         }
-        let (a, b) = (a.clone(), b.clone());
+        let a = a.clone();
+        let b = b.clone();
         Ok(self.record(op, scores, rows, move |tape, dscores| {
-            let (da, db) = (tape.gradient_for(&a)?, tape.gradient_for(&b)?);
+            let da = tape.gradient_for(&a)?;
+            let db = tape.gradient_for(&b)?;
             if let Some(gpu) = tape.device().gpu() {
                 let launch = episode_blocks("episode_scores_backward", (rows + episodes * way, 1));
                 return gpu.launch(
@@ -108,10 +111,15 @@ impl Tape {
                 );
             }
             [&da, &db].into_iter().try_for_each(|gradient| gradient.fill(0.0))?;
-            let (mut da, mut db, a, b) = (da.write(), db.write(), a.value.read(), b.value.read());
+            let mut da = da.write();
+            let mut db = db.write();
+            let a = a.value.read();
+            let b = b.value.read();
             for (at, &dscore) in dscores.read().iter().enumerate() {
-                let (i, j) = (at / way * cols, (at / way / queries * way + at % way) * cols);
-                let (a, b) = (&a[i..][..cols], &b[j..][..cols]);
+                let i = at / way * cols;
+                let j = (at / way / queries * way + at % way) * cols;
+                let a = &a[i..][..cols];
+                let b = &b[j..][..cols];
                 for (gradient, own, other) in [(&mut da[i..], a, b), (&mut db[j..], b, a)] {
                     add_scaled(gradient, if distance { 2.0 * dscore } else { dscore }, other);
                     add_scaled(gradient, if distance { -2.0 * dscore } else { 0.0 }, own);

@@ -12,7 +12,8 @@ impl Tape {
     /// `y = u · Φ(u)` with `u = x + bias`: the erf form of GELU, which BERT uses.
     pub fn bias_gelu(&self, x: &Var, bias: &Parameter) -> Result<Var> {
         let op = self.begin("gelu", [x, &bias.var])?;
-        let (x, bias) = (x.clone(), bias.var.clone());
+        let x = x.clone();
+        let bias = bias.var.clone();
         super::expect_activations(&x.value);
         super::expect(&bias.value, DType::F32, (1, x.value.cols()));
         let y = self.scratch_like(&x.value)?;
@@ -43,13 +44,17 @@ fn forward(y: &Tensor, x: &Tensor, bias: &Tensor) -> Result<()> {
 }
 
 fn backward(dx: &Tensor, strips: &Strips, dy: &Tensor, x: &Tensor, bias: &Tensor) -> Result<()> {
-    let ((rows, cols), Strips { height, partials }) = (dy.shape(), strips);
+    let (rows, cols) = dy.shape();
+    let Strips { height, partials } = strips;
     if let Some(gpu) = x.device().gpu() {
         return gpu
             .launch(strips.launch("gelu_backward"), &[dx, partials, dy, x, bias, &rows, &cols, height]);
     }
-    let (mut dx, mut partials, dy, x, bias) =
-        (dx.write(), partials.write(), dy.read(), x.read(), &*bias.read());
+    let mut dx = dx.write();
+    let mut partials = partials.write();
+    let dy = dy.read();
+    let x = x.read();
+    let bias = &*bias.read();
     let strip = height * cols;
     (dx.par_chunks_mut(strip), partials.par_chunks_mut(cols), dy.par_chunks(strip), x.par_chunks(strip))
         .into_par_iter()

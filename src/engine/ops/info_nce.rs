@@ -39,7 +39,8 @@ impl Tape {
             .iter()
             .for_each(|table| super::expect(table, DType::F32, (table.cols(), table.cols())));
         // For each row: the largest logit, the sum of the terms relative to it, and the number of positives.
-        let (losses, sums) = (self.scratch(DType::F32, rows, 1)?, self.scratch(DType::F32, rows, 3)?);
+        let losses = self.scratch(DType::F32, rows, 1)?;
+        let sums = self.scratch(DType::F32, rows, 3)?;
         contrast.forward(&losses, &sums, &scores.value)?;
         let scores = scores.clone();
         Ok(self.record(op, losses, rows, move |tape, dlosses| {
@@ -51,9 +52,10 @@ impl Tape {
 impl Contrast {
     /// `None` on the CPU. Both kernels take a block a row, and the same arguments after `tensors`.
     fn launch(&self, kernel: &'static str, tensors: &[&Tensor], scores: &Tensor) -> Option<Result<()>> {
-        let (gpu, (rows, cols)) = (scores.device().gpu()?, scores.shape());
-        let (classes, sharpness) =
-            (self.class_weights.as_ref().map_or(0, Tensor::cols), self.temperature.recip());
+        let gpu = scores.device().gpu()?;
+        let (rows, cols) = scores.shape();
+        let classes = self.class_weights.as_ref().map_or(0, Tensor::cols);
+        let sharpness = self.temperature.recip();
         let mut arguments: Vec<_> = tensors.iter().map(|&tensor| tensor as _).collect();
         arguments.extend::<[&dyn Argument; 8]>([
             scores,
@@ -70,11 +72,13 @@ impl Contrast {
 
     /// (logit, weight, whether positive) for each column of a row.
     fn terms(&self, scores: &Tensor, row: usize) -> Vec<(f32, f32, bool)> {
-        let (label, labels) = (self.row_labels.read_as::<i32>()[row], self.column_labels.read_as::<i32>());
+        let label = self.row_labels.read_as::<i32>()[row];
+        let labels = self.column_labels.read_as::<i32>();
         let counts = self.column_counts.as_ref().map(Tensor::read_as::<i32>);
         let weights =
             self.class_weights.as_ref().map(|table| table.slice(label as usize..label as usize + 1));
-        let (weights, scores) = (weights.as_ref().map(Tensor::read), scores.slice(row..row + 1));
+        let weights = weights.as_ref().map(Tensor::read);
+        let scores = scores.slice(row..row + 1);
         let term = |(column, (score, &other)): (usize, (&f32, &i32))| {
             let count = counts.as_ref().map_or(1.0, |counts| counts[column] as f32);
             let weight = count * weights.as_ref().map_or(1.0, |weights| weights[other as usize]);
@@ -89,12 +93,12 @@ impl Contrast {
         }
         for (row, (loss, sums)) in losses.write().iter_mut().zip(sums.write().chunks_mut(3)).enumerate() {
             let terms = self.terms(scores, row);
-            let (counted, positives) =
-                (terms.iter().filter(|term| term.1 != 0.0), terms.iter().filter(|term| term.2));
+            let counted = terms.iter().filter(|term| term.1 != 0.0);
+            let positives = terms.iter().filter(|term| term.2);
             let largest = counted.clone().fold(f32::NEG_INFINITY, |largest, term| largest.max(term.0));
             let total: f32 = counted.map(|(logit, weight, _)| weight * (logit - largest).exp()).sum();
-            let (count, gap) =
-                (positives.clone().count() as f32, positives.map(|term| largest - term.0).sum::<f32>());
+            let count = positives.clone().count() as f32;
+            let gap = positives.map(|term| largest - term.0).sum::<f32>();
             *loss = if count == 0.0 { 0.0 } else { total.ln() + gap / count };
             sums.copy_from_slice(&[largest, total, count]);
         }
@@ -106,7 +110,8 @@ impl Contrast {
             return launched;
         }
         for (row, dscores) in dscores.write().chunks_mut(scores.cols()).enumerate() {
-            let ([largest, total, count], dloss) = (sums.read().as_chunks().0[row], dlosses.read()[row]);
+            let [largest, total, count] = sums.read().as_chunks().0[row];
+            let dloss = dlosses.read()[row];
             for (dscore, (logit, weight, positive)) in dscores.iter_mut().zip(self.terms(scores, row)) {
                 let share =
                     weight * (logit - largest).exp() / total - if positive { count.recip() } else { 0.0 };

@@ -34,7 +34,8 @@ impl Tape {
         let name = if lora.is_some() { "linear + lora" } else { "linear" };
         let op = self.begin(name, weights.map(|weight| &weight.var).chain([x]).chain(residual))?;
         let dtype = x.value.dtype();
-        let (w, b) = (weight.operand(dtype), bias.as_ref().map(|bias| bias.operand(dtype)));
+        let w = weight.operand(dtype);
+        let b = bias.as_ref().map(|bias| bias.operand(dtype));
         assert_eq!(x.value.cols(), w.cols());
         b.iter().for_each(|b| super::expect(b, dtype, (1, w.rows())));
         let y = self.scratch(dtype, x.value.rows(), w.rows())?;
@@ -50,7 +51,8 @@ impl Tape {
         adapter.iter_mut().try_for_each(|adapter| adapter.end_forward(&y))?;
 
         let [weight, bias] = [Some(weight), bias.as_ref()].map(|weight| weight?.var.sink().wanted());
-        let (x, residual) = (x.clone(), residual.map(Var::sink));
+        let x = x.clone();
+        let residual = residual.map(Var::sink);
         Ok(self.record(op, y, x.gradient_rows(), move |tape, dy| {
             let input = x.value.top(dy.rows());
             // The weights' gradients are queued first, so that they do not wait for the input's.
@@ -103,10 +105,12 @@ fn multiply_on_cpu<T: Element>(rounding: Option<Bf16Products>, Product { out, a,
         if transposed { matrix.transposed() } else { matrix }
     }
     let in_place = onto.is_some_and(|onto| std::ptr::eq(onto, out));
-    let (a_values, b_values, rows) =
-        (a.0.read(), b.0.read_as::<T>(), bias.or(onto).filter(|_| !in_place).map(Tensor::read));
+    let a_values = a.0.read();
+    let b_values = b.0.read_as::<T>();
+    let rows = bias.or(onto).filter(|_| !in_place).map(Tensor::read);
     let start = rows.as_deref().map_or(if in_place { Start::Out } else { Start::Zero }, Start::Rows);
-    let (a, b) = (view(&a_values, a), view(&b_values, b));
+    let a = view(&a_values, a);
+    let b = view(&b_values, b);
     match rounding {
         Some(rounding) => rounding.multiply(a, b, &mut out.write(), start),
         None => a.multiply_parallel(b, &mut out.write(), start),

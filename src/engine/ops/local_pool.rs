@@ -24,8 +24,10 @@ impl Tape {
         super::expect_activations(&x.value);
         assert_eq!(offsets.dtype(), DType::I32);
         let y = self.scratch(DType::F32, offsets.count() - 1, x.value.cols())?;
-        let (totals, weights) = (self.scratch_like(&y)?, self.scratch(DType::F32, x.value.rows(), 1)?);
-        let (pass, x) = (Pass { x: x.value.clone(), offsets: offsets.clone(), totals, weights }, x.sink());
+        let totals = self.scratch_like(&y)?;
+        let weights = self.scratch(DType::F32, x.value.rows(), 1)?;
+        let pass = Pass { x: x.value.clone(), offsets: offsets.clone(), totals, weights };
+        let x = x.sink();
         pass.forward(&y)?;
         Ok(self.record(op, y, offsets.count() - 1, move |tape, dy| {
             pass.backward(tape, &tape.gradient_for(&x)?, &dy)
@@ -35,7 +37,8 @@ impl Tape {
 
 impl Pass {
     fn forward(&self, y: &Tensor) -> Result<()> {
-        let (Self { x, offsets, totals, weights }, (runs, cols)) = (self, y.shape());
+        let Self { x, offsets, totals, weights } = self;
+        let (runs, cols) = y.shape();
         if let Some(gpu) = y.device().gpu() {
             let launch = Launch::blocks("local_pool_forward", (runs, 1)).shared_words(Launch::REDUCER_WORDS);
             return gpu.launch(launch, &[y, totals, weights, x, offsets, &cols]);
@@ -51,23 +54,26 @@ impl Pass {
     }
 
     fn backward(&self, tape: &Tape, dx: &Tensor, dy: &Tensor) -> Result<()> {
-        let (Self { x, offsets, totals, weights }, (runs, cols)) = (self, dy.shape());
+        let Self { x, offsets, totals, weights } = self;
+        let (runs, cols) = dy.shape();
         dx.fill(0.0)?;
         if let Some(gpu) = dx.device().gpu() {
-            let (launch, shifts) =
-                (Launch::blocks("local_pool_backward", (runs, 1)), tape.scratch_like(weights)?);
+            let launch = Launch::blocks("local_pool_backward", (runs, 1));
+            let shifts = tape.scratch_like(weights)?;
             return gpu.launch(
                 launch.shared_words(Launch::REDUCER_WORDS),
                 &[dx, &shifts, dy, totals, weights, x, offsets, &cols, &dx.rows()],
             );
         }
-        let (x, mut dx) = (x.read(), dx.write());
+        let x = x.read();
+        let mut dx = dx.write();
         for (dy, bounds) in dy.read().chunks(cols).zip(offsets.read_as::<u32>().windows(2)) {
             vectorized!({
                 let run = Run::new(&x, bounds, cols);
                 let mut shifts = run.dots(dy);
                 softmax_backward(&mut shifts, &run.weights, 1.0);
-                let (common, rows) = (run.mix(&shifts), dx.chunks_mut(cols).skip(bounds[0] as usize));
+                let common = run.mix(&shifts);
+                let rows = dx.chunks_mut(cols).skip(bounds[0] as usize);
                 for ((dx, &weight), shift) in rows.zip(&run.weights).zip(shifts) {
                     add_scaled(dx, run.scale, &common);
                     add_scaled(dx, weight, dy);
@@ -90,8 +96,8 @@ impl<'a> Run<'a> {
     #[inline(always)]
     fn new(x: &'a [f32], bounds: &[u32], cols: usize) -> Self {
         let rows = x[bounds[0] as usize * cols..bounds[1] as usize * cols].chunks(cols);
-        let (scale, weights) =
-            ((rows.len().max(1) as f32 * (cols as f32).sqrt()).recip(), vec![1.0; rows.len()]);
+        let scale = (rows.len().max(1) as f32 * (cols as f32).sqrt()).recip();
+        let weights = vec![1.0; rows.len()];
         let mut run = Self { rows, scale, total: vec![0.0; cols], weights };
         run.total = run.mix(&run.weights);
         run.weights = run.dots(&run.total);

@@ -59,7 +59,9 @@ pub(super) struct Adapter {
 
 impl Adapter {
     pub fn new(tape: &Tape, lora: &Lora, x: &Tensor, y: &Tensor) -> Result<Self> {
-        let (dtype, rank, parts) = (x.dtype(), lora.b.var.value.rows(), lora.splits.len() + 1);
+        let dtype = x.dtype();
+        let rank = lora.b.var.value.rows();
+        let parts = lora.splits.len() + 1;
         assert!(rank.is_multiple_of(Lora::RANK_UNIT) && rank <= Lora::MAX_RANK && parts <= 3);
         assert!(!tape.device().is_gpu() || lora.splits.iter().all(|split| split.is_multiple_of(8)));
         let side = |weight: &Parameter, shared, dropout| Side {
@@ -69,11 +71,13 @@ impl Adapter {
             shared,
             dropout: tape.dropout(dropout),
         };
-        let (a, b) = (side(&lora.a, true, lora.dropout), side(&lora.b, false, 0.0));
+        let a = side(&lora.a, true, lora.dropout);
+        let b = side(&lora.b, false, 0.0);
         [x, y].into_iter().for_each(super::expect_activations);
         super::expect(&a.values, dtype, (parts * rank, x.cols()));
         super::expect(&b.values, dtype, (rank, y.cols()));
-        let (scale, h) = (lora.scale * a.dropout.pair_scale(), a.room(tape, x)?);
+        let scale = lora.scale * a.dropout.pair_scale();
+        let h = a.room(tape, x)?;
         Ok(Self { a, b, weights: [lora.a.var.clone(), lora.b.var.clone()], scale, h })
     }
 
@@ -91,7 +95,8 @@ impl Adapter {
     /// Returns `scale · dy · Bᵀ`, and the weights' gradients are under way.
     pub fn begin_backward(&self, tape: &Tape, dy: &Tensor, x: &Tensor) -> Result<Narrow> {
         let [da, db] = self.weights.each_ref().map(|weight| tape.gradient_for(weight));
-        let (da, db) = (da?, db?);
+        let da = da?;
+        let db = db?;
         let dh = self.b.room(tape, dy)?;
         let h = self.h.values.top(dy.rows());
         let [a, b] = self.weights.each_ref().map(Var::sink);
@@ -116,7 +121,8 @@ impl Side {
     }
 
     fn room(&self, tape: &Tape, wide: &Tensor) -> Result<Narrow> {
-        let (rows, cols) = (wide.rows(), self.parts() * self.rank);
+        let rows = wide.rows();
+        let cols = self.parts() * self.rank;
         let slices = if tape.device().is_gpu() { wide.cols().div_ceil(Self::SLICE) } else { 0 };
         Ok(Narrow {
             values: tape.scratch(wide.dtype(), rows, cols)?,
@@ -127,7 +133,9 @@ impl Side {
     /// `h = scale · dropout(wide) · sideᵀ`
     fn shrink(&self, Narrow { values: h, partials }: &Narrow, wide: &Tensor, scale: f32) -> Result<()> {
         if let Some(gpu) = h.device().gpu() {
-            let (rows, slices, quads) = (h.rows(), partials.rows(), h.count() / 4);
+            let rows = h.rows();
+            let slices = partials.rows();
+            let quads = h.count() / 4;
             let launch =
                 Launch::blocks("lora_shrink", (rows.div_ceil(16), slices)).shared_words(128 * self.rank);
             gpu.launch(launch, &[partials, wide, self, &rows])?;
@@ -136,7 +144,10 @@ impl Side {
                 &[h, partials, &scale, &quads, &slices],
             );
         }
-        let (parts, values, wide, narrow) = (self.on_cpu(), &*self.values.read(), &*wide.read(), h.cols());
+        let parts = self.on_cpu();
+        let values = &*self.values.read();
+        let wide = &*wide.read();
+        let narrow = h.cols();
         h.write().par_chunks_mut(BAND * narrow).enumerate().for_each_init(Vec::new, |kept, (band, h)| {
             for part in &parts {
                 let wide = part.kept(wide, BAND * band, h.len() / narrow, kept);
@@ -154,12 +165,16 @@ impl Side {
             let launch = Launch::blocks("lora_expand", (rows.div_ceil(16), cols.div_ceil(Launch::BLOCK)));
             return gpu.launch(launch, &[wide, h, self, &rows]);
         }
-        let (parts, values, narrow, h) = (self.on_cpu(), &*self.values.read(), h.cols(), &*h.read());
+        let parts = self.on_cpu();
+        let values = &*self.values.read();
+        let narrow = h.cols();
+        let h = &*h.read();
         wide.write().par_chunks_mut(BAND * cols).enumerate().for_each_init(
             Vec::new,
             |product, (band, wide)| {
                 for part in &parts {
-                    let (rows, h) = (wide.len() / cols, &h[BAND * band * narrow + part.index * part.rank..]);
+                    let rows = wide.len() / cols;
+                    let h = &h[BAND * band * narrow + part.index * part.rank..];
                     product.resize(rows * part.width, 0.0);
                     Matrix::strided(h, rows, part.rank, narrow).multiply(
                         part.of(values),
@@ -188,14 +203,19 @@ impl Side {
             let launch = Launch::blocks("lora_outer", blocks).shared_words(8 * 16 * 64);
             return gpu.launch(launch, &[dside, h, wide, self, &rows]);
         }
-        let (parts, narrow, h, wide, count) =
-            (self.on_cpu(), h.cols(), &*h.read(), &*wide.read(), dside.count());
+        let parts = self.on_cpu();
+        let narrow = h.cols();
+        let h = &*h.read();
+        let wide = &*wide.read();
+        let count = dside.count();
         // A fixed number of shares, so that the order of the sum does not depend on the threads.
         let share = rows.div_ceil(4);
         let sums: Vec<_> = (0..rows.div_ceil(share))
             .into_par_iter()
             .map(|index| {
-                let (mut sum, mut kept, end) = (vec![0.0; count], Vec::new(), rows.min((index + 1) * share));
+                let mut sum = vec![0.0; count];
+                let mut kept = Vec::new();
+                let end = rows.min((index + 1) * share);
                 for (top, part) in (index * share..end)
                     .step_by(BAND)
                     .flat_map(|top| parts.iter().map(move |part| (top, part)))
@@ -219,7 +239,8 @@ impl Side {
     }
 
     fn on_cpu(&self) -> Vec<Part> {
-        let (Self { rank, shared, .. }, cols) = (self, self.values.cols());
+        let Self { rank, shared, .. } = self;
+        let cols = self.values.cols();
         let bounds = [&[0], &self.splits[..], &[cols]].concat();
         let part = |index: usize| {
             let (left, width) =

@@ -19,7 +19,8 @@ impl Tape {
         super::expect(&cosines.value, DType::F32, (cosines.gradient_rows(), cols));
         super::expect(row_labels, DType::I32, (rows, 1));
         super::expect(column_labels, DType::I32, (cols, 1));
-        let (x, labels) = (cosines.clone(), [row_labels.clone(), column_labels.clone()]);
+        let x = cosines.clone();
+        let labels = [row_labels.clone(), column_labels.clone()];
         let y = self.scratch_like(&x.value)?;
         apply(&y, None, &x.value, &labels, margin)?;
         Ok(self.record(op, y, rows, move |tape, dy| {
@@ -35,8 +36,8 @@ fn apply(out: &Tensor, dy: Option<Tensor>, x: &Tensor, labels: &[Tensor; 2], mar
         let launch = Launch::thread_per_item("margin_apply", rows * cols);
         return gpu.launch(launch, &[out, &dy, x, &labels[0], &labels[1], &margin, &rows, &cols]);
     }
-    let ([row_labels, column_labels], dy) =
-        (labels.each_ref().map(Tensor::read_as::<i32>), dy.as_ref().map(Tensor::read));
+    let [row_labels, column_labels] = labels.each_ref().map(Tensor::read_as::<i32>);
+    let dy = dy.as_ref().map(Tensor::read);
     for (index, (out, x)) in out.write().iter_mut().zip(&*x.read()).enumerate() {
         let offset =
             if row_labels[index / cols] == column_labels[index % cols] { margin } else { 1.0 - margin };

@@ -87,7 +87,9 @@ impl Pass {
     fn forward(&self, y: &Tensor, x: &Tensor, residual: Option<Tensor>) -> Result<()> {
         let Self { norm, before, after, normalized, inverse_std } = self;
         let [bias, gamma, beta] = [&norm.bias, &norm.gamma, &norm.beta].map(|weight| &weight.var.value);
-        let (cols, saved_rows, epsilon) = (x.cols(), normalized.rows(), norm.epsilon);
+        let cols = x.cols();
+        let saved_rows = normalized.rows();
+        let epsilon = norm.epsilon;
         if let Some(gpu) = x.device().gpu() {
             return gpu.launch(
                 block_per_row("norm_forward", x.rows(), cols),
@@ -109,10 +111,15 @@ impl Pass {
             );
         }
         let residual = residual.as_ref().map(Tensor::read);
-        let (x, residual, bias, gamma, beta) =
-            (&*x.read(), residual.as_deref(), &*bias.read(), &*gamma.read(), &*beta.read());
-        let (before, after) = (before.mask(), after.mask());
-        let (mut normalized, mut inverse_std) = (normalized.write(), inverse_std.write());
+        let x = &*x.read();
+        let residual = residual.as_deref();
+        let bias = &*bias.read();
+        let gamma = &*gamma.read();
+        let beta = &*beta.read();
+        let before = before.mask();
+        let after = after.mask();
+        let mut normalized = normalized.write();
+        let mut inverse_std = inverse_std.write();
         let saved = normalized.par_chunks_mut(cols).zip(&mut *inverse_std).map(Some);
         let saved = saved.chain((saved_rows..y.rows()).into_par_iter().map(|_| None));
         y.write().par_chunks_mut(cols).zip(saved).enumerate().for_each(|(row, (y, saved))| {
@@ -139,9 +146,10 @@ impl Pass {
     }
 
     fn backward(&self, dx: &Tensor, dresidual: Option<Tensor>, strips: &Strips, dy: &Tensor) -> Result<()> {
-        let (Self { norm, before, after, normalized, inverse_std }, Strips { height, partials }) =
-            (self, strips);
-        let (gamma, (rows, cols)) = (&norm.gamma.var.value, dy.shape());
+        let Self { norm, before, after, normalized, inverse_std } = self;
+        let Strips { height, partials } = strips;
+        let gamma = &norm.gamma.var.value;
+        let (rows, cols) = dy.shape();
         if let Some(gpu) = dx.device().gpu() {
             let mut launch = block_per_row("norm_backward", partials.rows(), cols);
             // Three stages of two rows, 16 bytes a thread.
@@ -164,13 +172,18 @@ impl Pass {
                 ],
             );
         }
-        let (dy, normalized, inverse_std, gamma) =
-            (&*dy.read(), &*normalized.read(), &*inverse_std.read(), &*gamma.read());
-        let (before, after, height) = (before.mask(), after.mask(), *height);
+        let dy = &*dy.read();
+        let normalized = &*normalized.read();
+        let inverse_std = &*inverse_std.read();
+        let gamma = &*gamma.read();
+        let before = before.mask();
+        let after = after.mask();
+        let height = *height;
         let mut dresidual = dresidual.as_ref().map(Tensor::write);
         let mut residual_strips = dresidual.iter_mut().flat_map(|all| all.chunks_mut(height * cols));
         let residual_strips: Vec<_> = (0..partials.rows()).map(|_| residual_strips.next()).collect();
-        let (mut dx, mut partials) = (dx.write(), partials.write());
+        let mut dx = dx.write();
+        let mut partials = partials.write();
         (dx.par_chunks_mut(height * cols), residual_strips, partials.par_chunks_mut(3 * cols))
             .into_par_iter()
             .enumerate()
@@ -191,8 +204,9 @@ impl Pass {
                             *dgamma += *d * normalized;
                             *d *= gamma;
                         }
-                        let (mean, along, scale) =
-                            (sum(d) / cols as f32, dot(d, normalized) / cols as f32, inverse_std[row]);
+                        let mean = sum(d) / cols as f32;
+                        let along = dot(d, normalized) / cols as f32;
+                        let scale = inverse_std[row];
                         d.iter_mut().zip(normalized).for_each(|(d, n)| *d = (*d - mean - n * along) * scale);
                         if let Some(dresidual) = &mut dresidual {
                             dresidual[index * cols..][..cols].copy_from_slice(d);

@@ -11,7 +11,8 @@ impl Tape {
         let op = self.begin("pool", [x])?;
         super::expect_activations(&x.value);
         assert_eq!(offsets.dtype(), DType::I32);
-        let (x, offsets) = (x.clone(), offsets.clone());
+        let x = x.clone();
+        let offsets = offsets.clone();
         let y = self.scratch(DType::F32, offsets.count() - 1, x.value.cols())?;
         forward(&y, &x.value, &offsets)?;
         Ok(self.record(op, y, offsets.count() - 1, move |tape, dy| {

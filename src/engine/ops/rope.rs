@@ -30,13 +30,17 @@ impl Rotary {
     }
 
     fn turn(&self, y: &Tensor, x: &Tensor, spans: &Tensor, direction: f32) -> Result<()> {
-        let (Self { turns, heads }, (rows, cols), size) = (self, x.shape(), self.turns.cols());
+        let Self { turns, heads } = self;
+        let (rows, cols) = x.shape();
+        let size = self.turns.cols();
         if let Some(gpu) = x.device().gpu() {
             assert!(size.is_multiple_of(16));
             let launch = Launch::thread_per_item("rope", x.count() / 16);
             return gpu.launch(launch, &[y, x, turns, spans, &direction, &rows, &cols, &size, heads]);
         }
-        let (turns, spans, turned) = (&*turns.read(), &*spans.read_as::<u32>(), heads * size);
+        let turns = &*turns.read();
+        let spans = &*spans.read_as::<u32>();
+        let turned = heads * size;
         y.write().par_chunks_mut(cols).zip(x.read().par_chunks(cols)).enumerate().for_each(
             |(row, (y, x))| {
                 let (cosines, sines) =
@@ -69,7 +73,9 @@ impl Tape {
         assert!(x.value.cols().is_multiple_of(rotary.turns.cols()));
         let y = self.scratch_like(&x.value)?;
         rotary.turn(&y, &x.value, spans, 1.0)?;
-        let (x, spans, rotary) = (x.sink(), spans.clone(), rotary.clone());
+        let x = x.sink();
+        let spans = spans.clone();
+        let rotary = rotary.clone();
         Ok(self
             .record(op, y, x.rows, move |tape, dy| rotary.turn(&tape.gradient_for(&x)?, &dy, &spans, -1.0)))
     }

@@ -17,7 +17,8 @@ impl Tape {
         let dtype = if self.device().is_gpu() { x.value.dtype() } else { DType::F32 };
         let y = self.scratch(dtype, indices.count(), x.value.cols())?;
         move_rows(Direction::Gather, &y, &x.value, indices)?;
-        let (x, indices) = (x.sink().wanted(), indices.top(gradient_rows));
+        let x = x.sink().wanted();
+        let indices = indices.top(gradient_rows);
         Ok(self.record(op, y, gradient_rows, move |tape, dy| {
             let Some(x) = x else { return Ok(()) };
             let dx = tape.gradient_for(&x)?;
@@ -29,12 +30,14 @@ impl Tape {
     /// The rows of `x` and then those of `more`. All of both must get a gradient, or be constant.
     pub fn append(&self, x: &Var, more: &Var) -> Result<Var> {
         let op = self.begin("rows", [x, more])?;
-        let (rows, all) = (x.value.rows(), x.value.rows() + more.value.rows());
+        let rows = x.value.rows();
+        let all = x.value.rows() + more.value.rows();
         assert_eq!(x.gradient_rows() + more.gradient_rows(), all);
         let y = self.scratch(x.value.dtype(), all, x.value.cols())?;
         y.top(rows).copy_from(&x.value)?;
         y.slice(rows..all).copy_from(&more.value)?;
-        let (x, more) = (x.sink(), more.sink());
+        let x = x.sink();
+        let more = more.sink();
         Ok(self.record(op, y, all, move |tape, dy| {
             tape.pass_on(&x, dy.top(rows)).and_then(|()| tape.pass_on(&more, dy.slice(rows..all)))
         }))
@@ -43,7 +46,8 @@ impl Tape {
     /// The same values in this many rows, without copying. All of `x` must get a gradient.
     pub fn reshape(&self, x: &Var, rows: usize) -> Result<Var> {
         let op = self.begin("rows", [x])?;
-        let (y, x) = (x.value.view(0, rows, x.value.count() / rows), x.sink());
+        let y = x.value.view(0, rows, x.value.count() / rows);
+        let x = x.sink();
         assert_eq!(x.rows * x.cols, y.count());
         Ok(self.record(op, y, rows, move |tape, dy| tape.pass_on(&x, dy.view(0, x.rows, x.cols))))
     }

@@ -56,7 +56,8 @@ fn backward(dx: &Tensor, dy: &Tensor, x: &Tensor) -> Result<()> {
             vectorized!({
                 for ((((dg, du), dy), &g), u) in dg.iter_mut().zip(du).zip(dy).zip(x).zip(&x[cols..]) {
                     let s = sigmoid(g);
-                    (*dg, *du) = (dy * u * s * (1.0 + g * (1.0 - s)), dy * g * s);
+                    *dg = dy * u * s * (1.0 + g * (1.0 - s));
+                    *du = dy * g * s;
                 }
             });
         });

@@ -31,9 +31,12 @@ impl Tape {
         super::expect(labels, DType::I32, (rows, 1));
         super::expect(clusters, DType::I32, (cols, 1));
         // For each row: whether the first hinge is active, and the rival's column if the second is, or -1.
-        let (losses, hinges) = (self.scratch(DType::F32, rows, 1)?, self.scratch(DType::I32, rows, 2)?);
+        let losses = self.scratch(DType::F32, rows, 1)?;
+        let hinges = self.scratch(DType::I32, rows, 2)?;
         forward(&losses, &hinges, [&to_classes.value, &to_clusters.value], labels, clusters, margins)?;
-        let (to_classes, to_clusters, labels) = (to_classes.clone(), to_clusters.clone(), labels.clone());
+        let to_classes = to_classes.clone();
+        let to_clusters = to_clusters.clone();
+        let labels = labels.clone();
         Ok(self.record(op, losses, rows, move |tape, dlosses| {
             backward(
                 &tape.gradient_for(&to_classes)?,
@@ -61,8 +64,9 @@ fn forward(
             &[losses, hinges, scores[0], scores[1], labels, clusters, &margins[0], &margins[1], &cols],
         );
     }
-    let (mut losses, mut hinges, clusters) =
-        (losses.write(), hinges.write_as::<i32>(), clusters.read_as::<i32>());
+    let mut losses = losses.write();
+    let mut hinges = hinges.write_as::<i32>();
+    let clusters = clusters.read_as::<i32>();
     let scores = scores.map(Tensor::read);
     // Unlike `max`, this lets a NaN through to where it is reported.
     let relu = |x: f32| if x <= 0.0 { 0.0 } else { x };
@@ -92,8 +96,9 @@ fn backward(
         let launch = Launch::along_rows("triplet_backward", (rows, cols), 1);
         return gpu.launch(launch, &[dclasses, dclusters, dlosses, hinges, labels, &cols]);
     }
-    let (mut dclasses, mut dclusters, hinges) =
-        (dclasses.write(), dclusters.write(), hinges.read_as::<i32>());
+    let mut dclasses = dclasses.write();
+    let mut dclusters = dclusters.write();
+    let hinges = hinges.read_as::<i32>();
     dclasses.fill(0.0);
     dclusters.fill(0.0);
     for (row, (&label, dloss)) in labels.read_as::<i32>().iter().zip(&*dlosses.read()).enumerate() {

@@ -72,7 +72,8 @@ impl Pool {
             |x| (1.0..=Self::MAX_EPISODES as f64).contains(&x),
             &[("the number of episodes", episodes as f64)],
         )?;
-        let (path, relations) = (&self.corpus.path, &self.corpus.relations);
+        let path = &self.corpus.path;
+        let relations = &self.corpus.relations;
         if relations.len() < way {
             return Err(Error::file(
                 path,

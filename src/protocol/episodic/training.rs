@@ -51,12 +51,13 @@ impl EpisodicTraining<'_> {
         device: &Device,
         mut observe: impl FnMut(EpisodicEvent),
     ) -> Result<Summary> {
-        let (config, validation) = (self.config, self.validation.limited(self.config.validation_sentences));
+        let config = self.config;
+        let validation = self.validation.limited(self.config.validation_sentences);
         self.train.check(config.setting, config.batch_size)?;
         validation.check(config.setting, config.validation_episodes)?;
         let _lock = claim_folder(folder, SUMMARY_FILE)?;
-        let (data_sha256, relations) =
-            (format!("{} {}", self.train.digest(), self.validation.digest()), self.relations.to_vec());
+        let data_sha256 = format!("{} {}", self.train.digest(), self.validation.digest());
+        let relations = self.relations.to_vec();
         let mut summary = Summary {
             format_version: Summary::FORMAT_VERSION,
             config: config.clone(),
@@ -64,7 +65,8 @@ impl EpisodicTraining<'_> {
             validations: Vec::new(),
             relations,
         };
-        let (summary_file, state_file) = (folder.join(SUMMARY_FILE), folder.join(resume::FILE));
+        let summary_file = folder.join(SUMMARY_FILE);
+        let state_file = folder.join(resume::FILE);
         if summary_file.exists() {
             let earlier = Summary::read(folder)?;
             if state_file.exists() || !earlier.validations.is_empty() {
@@ -103,10 +105,12 @@ impl EpisodicTraining<'_> {
         state_file: &Path,
         mut observe: impl FnMut(EpisodicEvent),
     ) -> Result<Vec<Validation>> {
-        let (config, weights) = (self.config, model.parameters());
-        let (texts, held_out) = (model.tokenize(&self.train.corpus)?, model.tokenize(&validation.corpus)?);
-        let (adam, best) =
-            (Adam::with_decay(&weights, config.weight_decay as f32)?, Snapshot::take(&weights)?);
+        let config = self.config;
+        let weights = model.parameters();
+        let texts = model.tokenize(&self.train.corpus)?;
+        let held_out = model.tokenize(&validation.corpus)?;
+        let adam = Adam::with_decay(&weights, config.weight_decay as f32)?;
+        let best = Snapshot::take(&weights)?;
         let state = [adam.state(), best.tensors()].concat();
         let mut validations = Vec::new();
         if state_file.exists() {
@@ -122,7 +126,8 @@ impl EpisodicTraining<'_> {
         let batches = (steps_taken..config.steps).map(|step| {
             self.train.draw(config.setting, config.batch_size, &mut self.random(2 + step as u64))
         });
-        let (mut seeds, mut saved) = (self.random(1), Instant::now());
+        let mut seeds = self.random(1);
+        let mut saved = Instant::now();
         seeds.set_word_pos(steps_taken as u128);
         let trainer = Trainer {
             device: model.encoder().device(),

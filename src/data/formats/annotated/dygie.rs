@@ -19,7 +19,8 @@ pub fn recognises(fields: Fields) -> bool {
 
 pub fn read(fields: Fields) -> Found<Vec<Document>> {
     let has_relations = fields.has(&["relations"]);
-    let (entities, relations) = (fields.list(&["ner"])?, fields.list(&["relations"])?);
+    let entities = fields.list(&["ner"])?;
+    let relations = fields.list(&["relations"])?;
     if !fields.has(&["sentences"]) {
         let tokens = Tokens::join(fields.parse::<Vec<&str>>(&["sentence"])?);
         return Ok(vec![sentence(&tokens, 0, entities, relations)?.annotated(has_relations)]);
@@ -32,7 +33,8 @@ pub fn read(fields: Fields) -> Found<Vec<Document>> {
         }
         _ => Err("`ner` and `relations` must each have one list for each sentence"),
     };
-    let (entities, relations) = (for_each_sentence(entities)?, for_each_sentence(relations)?);
+    let entities = for_each_sentence(entities)?;
+    let relations = for_each_sentence(relations)?;
     let mut documents = Vec::new();
     let mut first_token = 0;
     for (number, words) in sentences.iter().enumerate() {

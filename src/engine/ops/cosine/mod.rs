@@ -36,7 +36,8 @@ impl Tape {
         let op = self.begin("cosine", [a, b])?;
         assert_eq!(a.value.cols(), b.value.cols());
         let sinks = [a, b].map(|var| var.sink().wanted());
-        let (a, b) = (Side::new(self, a)?, Side::new(self, b)?);
+        let a = Side::new(self, a)?;
+        let b = Side::new(self, b)?;
         let y = self.scratch(DType::F32, a.vectors.rows(), b.vectors.rows())?;
         let way = match self.device().gpu().cloned() {
             Some(gpu) if y.count() <= FUSED_LIMIT => Way::Fused(gpu),
@@ -98,7 +99,9 @@ fn product(out: &Tensor, a: (&Tensor, bool), b: (&Tensor, bool)) -> Result<()> {
 
 /// `out[i][j] = x[i][j] / (|a[i]| · |b[j]|)`
 fn scale(out: &Tensor, x: &Tensor, a: &Side, b: &Side) -> Result<()> {
-    let ((n, m), a, b) = (x.shape(), &a.inverse_lengths, &b.inverse_lengths);
+    let (n, m) = x.shape();
+    let a = &a.inverse_lengths;
+    let b = &b.inverse_lengths;
     if let Some(gpu) = x.device().gpu() {
         return gpu.launch(Launch::warp_per_item("cosine_scale", n), &[out, x, a, b, &n, &m]);
     }
@@ -118,7 +121,8 @@ impl Side {
 
     /// Fills in the inverse lengths.
     fn measure(&self) -> Result<()> {
-        let (vectors, (rows, width)) = (&self.vectors, self.vectors.shape());
+        let vectors = &self.vectors;
+        let (rows, width) = self.vectors.shape();
         if let Some(gpu) = vectors.device().gpu() {
             return gpu.launch(
                 Launch::warp_per_item("cosine_measure", rows),
@@ -134,7 +138,9 @@ impl Side {
 
     /// Removes from each row of a gradient its part along the vector, whose length changes no cosine.
     fn project(&self, gradient: &Tensor) -> Result<()> {
-        let (vectors, inverses, (rows, width)) = (&self.vectors, &self.inverse_lengths, gradient.shape());
+        let vectors = &self.vectors;
+        let inverses = &self.inverse_lengths;
+        let (rows, width) = gradient.shape();
         if let Some(gpu) = vectors.device().gpu() {
             return gpu.launch(
                 Launch::warp_per_item("cosine_project", rows),

@@ -27,7 +27,8 @@ pub fn forward(tape: &Tape, gpu: &Gpu, y: &Tensor, a: &Side, b: &Side) -> Result
         let parts = PRODUCTS.map(|pair| pair[operand]);
         split(tape, gpu, &side.vectors, [Some(&side.inverse_lengths), None], &parts, Layout::SideBySide)
     };
-    let (a, b) = (unit_parts(a, 0)?, unit_parts(b, 1)?);
+    let a = unit_parts(a, 0)?;
+    let b = unit_parts(b, 1)?;
     gpu.multiply(&Product { out: y, a: (&a, false), b: (&b, true), bias: None, onto: None })
 }
 

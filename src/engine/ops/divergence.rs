@@ -1,0 +1,60 @@
+//! The Kullback–Leibler divergence between two rows of logits.
+
+use crate::Result;
+use crate::engine::cuda::Launch;
+use crate::engine::{DType, Tape, Tensor, Var};
+
+const KERNEL: &str = "divergence_apply";
+
+impl Tape {
+    /// One loss a row: `KL(softmax(scale · a) ‖ softmax(scale · b))`. Both get a gradient.
+    pub fn divergence(&self, a: &Var, b: &Var, scale: f32) -> Result<Var> {
+        let op = self.begin("divergence", [a, b])?;
+        let (rows, cols) = a.value.shape();
+        for logits in [a, b] {
+            super::expect(&logits.value, DType::F32, (rows, cols));
+            assert_eq!(logits.gradient_rows(), rows);
+        }
+        let losses = self.scratch(DType::F32, rows, 1)?;
+        if let Some(gpu) = self.device().gpu() {
+            let none = &None::<Tensor>;
+            let launch = Launch::warp_per_item(KERNEL, rows);
+            gpu.launch(launch, &[&losses, none, none, none, &a.value, &b.value, &scale, &rows, &cols])?;
+        } else {
+            let [log_p, log_q] = [a, b].map(|logits| log_softmax(&logits.value, scale));
+            let terms: Vec<_> =
+                log_p.iter().zip(log_q).map(|(log_p, log_q)| log_p.exp() * (log_p - log_q)).collect();
+            losses.set_f32(&terms.chunks(cols).map(|row| row.iter().sum()).collect::<Vec<_>>())?;
+        }
+        let [a, b] = [a, b].map(Var::clone);
+        Ok(self.record(op, losses.clone(), rows, move |tape, dlosses| {
+            let da = tape.gradient_for(&a)?;
+            let db = tape.gradient_for(&b)?;
+            if let Some(gpu) = tape.device().gpu() {
+                let launch = Launch::warp_per_item(KERNEL, rows);
+                return gpu.launch(
+                    launch,
+                    &[&losses, &da, &db, &dlosses, &a.value, &b.value, &scale, &rows, &cols],
+                );
+            }
+            let [log_p, log_q] = [&a, &b].map(|logits| log_softmax(&logits.value, scale));
+            let [losses, dlosses] = [&losses, &dlosses].map(Tensor::read);
+            for (at, (da, db)) in da.write().iter_mut().zip(db.write().iter_mut()).enumerate() {
+                let factor = scale * dlosses[at / cols];
+                *da = factor * log_p[at].exp() * (log_p[at] - log_q[at] - losses[at / cols]);
+                *db = factor * (log_q[at].exp() - log_p[at].exp());
+            }
+            Ok(())
+        }))
+    }
+}
+
+fn log_softmax(logits: &Tensor, scale: f32) -> Vec<f32> {
+    let mut values: Vec<_> = logits.read().iter().map(|logit| scale * logit).collect();
+    for row in values.chunks_mut(logits.cols()) {
+        let largest = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
+        let log_total = largest + row.iter().map(|value| (value - largest).exp()).sum::<f32>().ln();
+        row.iter_mut().for_each(|value| *value -= log_total);
+    }
+    values
+}
