@@ -126,7 +126,9 @@ fn version_1_results_open_whole() {
     let stored = Results::read(&sandbox.path("out/results.json")).unwrap();
     let data = relata::data::Benchmark::read(&sandbox.path("data/split"), stored.config.split).unwrap();
     let folder = RunFolder::open(&sandbox.path("out"), stored.config.clone(), data.digest()).unwrap();
-    let read = json!(folder.results());
+    // Through text, since `json!` would widen the f32 losses to other digits than the file's.
+    let text = serde_json::to_string(folder.results()).unwrap();
+    let read: serde_json::Value = serde_json::from_str(&text).unwrap();
     for part in ["/config", "/runs/0"] {
         for (key, value) in written.pointer(part).unwrap().as_object().unwrap() {
             assert_eq!(&read.pointer(part).unwrap()[key], value, "{key}");

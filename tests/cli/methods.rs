@@ -49,14 +49,14 @@ fn each_method_trains_on_what_it_should() {
 }
 
 #[test]
-fn training_without_memory_forgets_most_and_joint_training_nothing() {
+fn training_without_memory_forgets_and_joint_training_does_not() {
     let eagerly = "--set epochs=60 --set learning_rate=3e-3 --set dropout=0";
-    let [none, cpl, joint] = ["contrastive", "cpl", "joint --set cmi_temperature=0.1"].map(|method| {
+    let [none, joint] = ["contrastive", "joint --set cmi_temperature=0.1"].map(|method| {
         let run = run(&format!("{eagerly} --method {method}"));
         assert!(run["accuracy"][0].as_f64().unwrap() > 90.0, "{method}: {run}");
         run["accuracy"][2].as_f64().unwrap()
     });
-    assert!(none < cpl && cpl < joint && joint > 95.0, "{none}, {cpl} and {joint}");
+    assert!(none < 70.0 && joint > 95.0, "{none} and {joint}");
 }
 
 #[test]

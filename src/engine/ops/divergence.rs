@@ -22,9 +22,7 @@ impl Tape {
             gpu.launch(launch, &[&losses, none, none, none, &a.value, &b.value, &scale, &rows, &cols])?;
         } else {
             let [log_p, log_q] = [a, b].map(|logits| log_softmax(&logits.value, scale));
-            let terms: Vec<_> =
-                log_p.iter().zip(log_q).map(|(log_p, log_q)| log_p.exp() * (log_p - log_q)).collect();
-            losses.set_f32(&terms.chunks(cols).map(|row| row.iter().sum()).collect::<Vec<_>>())?;
+            losses.set_f32(&divergences(&log_p, &log_q, cols).map(|loss| loss as f32).collect::<Vec<_>>())?;
         }
         let [a, b] = [a, b].map(Var::clone);
         Ok(self.record(op, losses.clone(), rows, move |tape, dlosses| {
@@ -38,22 +36,35 @@ impl Tape {
                 );
             }
             let [log_p, log_q] = [&a, &b].map(|logits| log_softmax(&logits.value, scale));
-            let [losses, dlosses] = [&losses, &dlosses].map(Tensor::read);
-            for (at, (da, db)) in da.write().iter_mut().zip(db.write().iter_mut()).enumerate() {
-                let factor = scale * dlosses[at / cols];
-                *da = factor * log_p[at].exp() * (log_p[at] - log_q[at] - losses[at / cols]);
-                *db = factor * (log_q[at].exp() - log_p[at].exp());
+            let rows = divergences(&log_p, &log_q, cols).zip(dlosses.to_f32()?);
+            let mut gradient_of_a = Vec::new();
+            let mut gradient_of_b = Vec::new();
+            for (row, (loss, dloss)) in rows.enumerate() {
+                let factor = f64::from(scale * dloss);
+                for at in row * cols..(row + 1) * cols {
+                    gradient_of_a.push((factor * log_p[at].exp() * (log_p[at] - log_q[at] - loss)) as f32);
+                    gradient_of_b.push((factor * (log_q[at].exp() - log_p[at].exp())) as f32);
+                }
             }
-            Ok(())
+            da.set_f32(&gradient_of_a)?;
+            db.set_f32(&gradient_of_b)
         }))
     }
 }
 
-fn log_softmax(logits: &Tensor, scale: f32) -> Vec<f32> {
-    let mut values: Vec<_> = logits.read().iter().map(|logit| scale * logit).collect();
+fn divergences(log_p: &[f64], log_q: &[f64], cols: usize) -> impl Iterator<Item = f64> {
+    let rows = log_p.chunks(cols).zip(log_q.chunks(cols));
+    rows.map(|(log_p, log_q)| {
+        log_p.iter().zip(log_q).map(|(log_p, log_q)| log_p.exp() * (log_p - log_q)).sum()
+    })
+}
+
+/// In f64, since a divergence is a small difference between large logarithms.
+fn log_softmax(logits: &Tensor, scale: f32) -> Vec<f64> {
+    let mut values: Vec<_> = logits.read().iter().map(|&logit| f64::from(scale) * f64::from(logit)).collect();
     for row in values.chunks_mut(logits.cols()) {
-        let largest = row.iter().copied().fold(f32::NEG_INFINITY, f32::max);
-        let log_total = largest + row.iter().map(|value| (value - largest).exp()).sum::<f32>().ln();
+        let largest = row.iter().copied().fold(f64::NEG_INFINITY, f64::max);
+        let log_total = largest + row.iter().map(|value| (value - largest).exp()).sum::<f64>().ln();
         row.iter_mut().for_each(|value| *value -= log_total);
     }
     values
