@@ -153,17 +153,22 @@ impl<'a> Draft<'a> {
         Self { text, entities: Vec::new(), numbers: HashMap::new(), places: 0, facts: Vec::new() }
     }
 
+    pub fn require_room(entities: usize, places: usize) -> Result<(), String> {
+        if entities > MAX_ANNOTATED_ENTITIES || places > MAX_PLACES {
+            return Err(format!(
+                "a document may have {MAX_ANNOTATED_ENTITIES} entities, at {MAX_PLACES} places; split this one"
+            ));
+        }
+        Ok(())
+    }
+
     /// The number of the entity at these places, which is added if it is new.
     pub fn entity(&mut self, places: Vec<Range<usize>>, kind: Option<&str>) -> Result<usize, String> {
         if let Some(&number) = self.numbers.get(&places) {
             return Ok(number);
         }
         self.places += places.len();
-        if self.entities.len() == MAX_ANNOTATED_ENTITIES || self.places > MAX_PLACES {
-            return Err(format!(
-                "a document may have {MAX_ANNOTATED_ENTITIES} entities, at {MAX_PLACES} places; split this one"
-            ));
-        }
+        Self::require_room(self.entities.len() + 1, self.places)?;
         self.numbers.insert(places.clone(), self.entities.len());
         self.entities.push(Entity::new(self.text, places, kind)?);
         Ok(self.entities.len() - 1)

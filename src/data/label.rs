@@ -9,8 +9,7 @@ use super::Relation;
 const NONE: [&str; 9] =
     ["norelation", "norel", "unrelated", "notrelated", "na", "other", "none", "noneoftheabove", "false"];
 /// What spreadsheets, pandas, R, JavaScript and databases write in a cell that has no value.
-const MISSING: [&str; 11] =
-    ["#n/a", "#na", "#ref!", "#value!", "#name?", "#null!", "nan", "<na>", "null", "undefined", "\\n"];
+const MISSING: [&str; 8] = ["#n/a", "#na", "#name?", "nan", "<na>", "null", "undefined", "\\n"];
 
 impl Relation {
     /// What labels are compared by. They are the same if they differ only in case, spacing or a final full stop, or
@@ -36,7 +35,8 @@ impl Relation {
     /// Whether a label only stands for an empty cell, as `#N/A`, `NaN` and `-` do.
     pub fn is_missing(label: &str) -> bool {
         let key = Self::key(label);
-        MISSING.contains(&key.as_str()) || key.chars().all(|c| "-–—?.".contains(c))
+        let is_spreadsheet_error = key.starts_with('#') && key.ends_with('!');
+        MISSING.contains(&key.as_str()) || is_spreadsheet_error || key.chars().all(|c| "-–—?.".contains(c))
     }
 }
 
@@ -127,7 +127,7 @@ mod tests {
         for label in ["No-rel", "N/A", "FALSE", "DDI-false", "CPR:false"] {
             assert_eq!(kind(label), [true, false], "{label}");
         }
-        for label in ["", "#N/A", "nan", "NULL", "-", "??", "<NA>"] {
+        for label in ["", "#N/A", "#DIV/0!", "#SPILL!", "nan", "NULL", "-", "??", "<NA>"] {
             assert_eq!(kind(label), [false, true], "{label}");
         }
         for label in ["falsifies", "0", "-1", "<", "nanny of"] {

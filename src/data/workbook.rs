@@ -50,7 +50,7 @@ pub fn read(path: &Path, most_bytes: usize) -> Result<Vec<Sheet>> {
         // Cell by cell: a sheet as a whole is a dense grid, which one stray cell can make huge.
         let mut cells = workbook.worksheet_cells_reader(&name).in_file(path)?;
         while let Some(cell) = cells.next_cell().in_file(path)? {
-            let text = Data::from(cell.get_value().clone()).to_string();
+            let text = text_of(cell.get_value().clone().into());
             if text.trim().is_empty() {
                 continue;
             }
@@ -75,6 +75,17 @@ pub fn read(path: &Path, most_bytes: usize) -> Result<Vec<Sheet>> {
         sheets.push(Sheet { name, rows });
     }
     Ok(sheets)
+}
+
+/// A workbook keeps a date as a count of days.
+fn text_of(cell: Data) -> String {
+    match cell {
+        Data::DateTime(date) if date.is_datetime() => {
+            let (year, month, day, ..) = date.to_ymd_hms_milli();
+            format!("{year}-{month:02}-{day:02}")
+        }
+        other => other.to_string(),
+    }
 }
 
 /// The rows of the one sheet that `is_wanted`, if any is.

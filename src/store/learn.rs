@@ -64,6 +64,7 @@ impl Writer {
         let Revision { knowledge, encoder, mut notes, .. } = revision;
         notes.extend(notes::near_misses(&knowledge, changes.known_before));
         notes.extend(notes::unused_descriptions(&knowledge, &examples));
+        notes.extend(notes::earlier_labels(&knowledge, &examples));
         notes.extend(notes::cut_words(&examples));
         notes.extend(notes::unreadable(&examples, encoder.tokenizer()));
         let mut compared: Vec<_> = (0..knowledge.relations.len()).collect();

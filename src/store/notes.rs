@@ -1,6 +1,6 @@
 //! What is allowed in a store's examples, but is more often a mistake than meant.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 
@@ -66,6 +66,26 @@ pub fn cut_words(examples: &Examples) -> Option<String> {
     };
     let mut found = examples.items.iter().filter_map(cut_entity);
     Some(with_others(found.next()?.to_string(), found.count()))
+}
+
+/// Pairs that a document leaves unlabelled, and whose label from an earlier `learn` therefore stays.
+pub fn earlier_labels(knowledge: &Knowledge, examples: &Examples) -> Option<String> {
+    let mut stored = HashMap::new();
+    for class in &knowledge.relations {
+        stored.extend(class.examples.iter().map(|example| (&example.mention, &class.relation.id)));
+    }
+    for example in examples.items.iter().filter(|example| example.label.is_some()) {
+        stored.remove(&example.mention);
+    }
+    let mut found =
+        examples.items.iter().filter_map(|example| Some((example, stored.get(&example.mention)?)));
+    let (example, label) = found.next()?;
+    let note = example.blame(format!(
+        "{:?} and {:?} have no label here, and keep their earlier one, {label:?}; to take it back, label them no_relation",
+        example.mention.head(),
+        example.mention.tail()
+    ));
+    Some(with_others(note.to_string(), found.count()))
 }
 
 pub fn unreadable(examples: &Examples, tokenizer: &Tokenizer) -> Option<String> {

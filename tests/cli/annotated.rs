@@ -205,3 +205,71 @@ fn semeval_gets_its_official_score() {
     sandbox.run("learn store train.txt --model model --no-train");
     assert!(sandbox.run("evaluate store test.txt --closed").contains("official score: macro F1 75.00"));
 }
+
+fn labelled(record: Value) -> Vec<(String, [usize; 2])> {
+    let mut found = Vec::new();
+    let outcome = input(record).for_each(|record| {
+        for (label, pair) in record.examples().unwrap() {
+            found.extend(
+                label.map(|label| (label.to_owned(), pair.spans().unwrap().clone().map(|span| span.start))),
+            );
+        }
+        Ok(())
+    });
+    outcome.unwrap();
+    found
+}
+
+#[test]
+fn a_fact_is_read_at_the_place_that_is_meant() {
+    let text = "York is far from Ada of New York";
+    let names = json!(["York", "Ada", "New York"]);
+    let numbered = json!([{"id": "1", "text": "Ada"}, {"id": "2", "start": 0, "end": 4}]);
+    let offsets = json!({"subject": "Ada", "predicate": "r", "object": "York", "subj_char_span": [17, 20], "obj_char_span": [0, 4]});
+    for record in [
+        json!({"text": text, "triples": [["Ada", "r", "York"], ["Ada", "None", "York"], ["Ada", "s", "New York"]]}),
+        json!({"text": text, "entities": names, "relations": [["Ada", "r", "York"]], "subject": "an e-mail's"}),
+        json!({"text": text, "entities": numbered, "relations": [["1", "r", "2"]]}),
+        json!({"text": text, "relation_list": [offsets]}),
+    ] {
+        let mut found = labelled(record.clone());
+        found.retain(|(label, _)| label != "s");
+        assert_eq!(found, [("r".to_owned(), [17, 0])], "{record}");
+    }
+}
+
+#[test]
+fn exports_are_read_as_their_tools_write_them() {
+    let mut task = label_studio(0, "left", json!(["in"]));
+    task["data"]["body"] = json!(TEXT.replace("Mara Lind", "Mara\nLind"));
+    task["annotations"][0]["result"][1]["value"]["text"] = json!("Mara\\nLind");
+    assert_eq!(labelled(task.clone()).len(), 2);
+    task["annotations"][0]["result"][1]["type"] = json!("hypertextlabels");
+    assert!(examples(input(task)).unwrap_err().contains("hypertextlabels cannot be read"));
+    assert_eq!(labelled(json!({"text": "<e1>a</e1> <e2>b</e2>", "label": "r", "answer": "reject"})), []);
+}
+
+#[test]
+fn brat_collections_may_be_nested() {
+    let sandbox = Sandbox::new();
+    for folder in ["notes", "notes/more"] {
+        fs::create_dir(sandbox.path(folder)).unwrap();
+        sandbox.write(&format!("{folder}/a.txt"), "Ada met Omar");
+        sandbox
+            .write(&format!("{folder}/a.ann"), "T1\tP 0 3\tAda\nT2\tP 8 12\tOmar\nR1\tmet Arg1:T1 Arg2:T2\n");
+    }
+    assert_eq!(examples(Input::open(&sandbox.path("notes")).unwrap()).unwrap().len(), 4);
+}
+
+#[test]
+fn a_label_that_a_new_export_lacks_is_pointed_out() {
+    let sandbox = Sandbox::new();
+    let learn = |direction| {
+        sandbox.write("export.json", label_studio(0, direction, json!(["in"])).to_string());
+        crate::succeeds(&mut sandbox.command("learn store export.json --model model --no-train")).1
+    };
+    assert!(!learn("right").contains("keep their earlier"));
+    assert!(
+        learn("left").contains(r#""Oslo" and "Tarn" have no label here, and keep their earlier one, "in""#)
+    );
+}

@@ -189,7 +189,7 @@ fn a_damaged_or_newer_store_is_refused_by_name() {
         refused(&format!("{file}: the store is damaged: this file is missing"));
     }
     for (from, to, message) in [
-        ("\"format_version\": 3", "\"format_version\": 4", "store.json: format version 4 is newer"),
+        ("\"format_version\": 4", "\"format_version\": 99", "store.json: format version 99 is newer"),
         ("\"contents\"", "\"cont", "store.json: this is damaged"),
         ("\"relata\"", "\"sirus\"", "its vectors are not those of its method"),
         ("\"shrinkage\": 1.0", "\"shrinkage\": -1", "shrinkage must be"),
@@ -217,7 +217,7 @@ fn a_folder_that_is_not_a_store_is_left_alone() {
 /// The fixtures are never made again: every release must open them.
 #[test]
 fn a_store_of_each_format_version_answers_as_it_did_and_learns_on() {
-    for kind in ["store-v1/whole", "store-v1/adapter", "store-v2/whole", "store-v3/whole"] {
+    for kind in ["store-v1/whole", "store-v1/adapter", "store-v2/whole", "store-v3/whole", "store-v4/whole"] {
         let sandbox = Sandbox::new();
         let fixture = project("tests/fixtures").join(kind);
         copy_folder(&fixture, &sandbox.path("store"));

@@ -76,3 +76,12 @@ fn a_fault_names_its_row_or_its_sheets() {
     sandbox.write("book.xlsx", "text,head,tail");
     fails(&mut sandbox.command(LEARN), "this cannot be read as a workbook");
 }
+
+#[test]
+fn a_sheet_of_instructions_is_no_second_table() {
+    let sandbox = Sandbox::new();
+    let table = "text,head,tail,relation\nAda met Omar,Ada,Omar,met";
+    save(&sandbox, &[("Readme", "text,the whole sentence\nhead,who acts"), ("Examples", table)]);
+    sandbox.run("learn store book.xlsx --model model --no-train");
+    assert_eq!(known(&sandbox).len(), 1);
+}

@@ -22,6 +22,14 @@ impl Header {
             .then_some(Self(columns))
     }
 
+    /// Whether it has a column for the head, or some row's text has marks.
+    pub fn gives_entities(&self, rows: &[table::Row]) -> bool {
+        let is_of_head =
+            |column: &String| HEAD.contains(&column.trim_end_matches("_start").trim_end_matches("_offset"));
+        self.0.0.iter().any(is_of_head)
+            || rows.iter().any(|(_, fields)| self.0.get(fields, TEXT).is_some_and(has_marks))
+    }
+
     pub fn check(&self) -> Found<()> {
         let count = |name: &str| self.0.0.iter().filter(|other| *other == name).count();
         match [TEXT, HEAD, TAIL, RELATION].concat().into_iter().find(|name| count(name) > 1) {

@@ -78,7 +78,14 @@ impl Record {
     /// The labels of one of its [mentions](Self::mentions). In an annotated document, a pair with none has no relation.
     pub fn labels_of(&self, mention: &Mention) -> Result<Vec<&str>, &'static str> {
         match self.document.facts() {
-            Some(_) => self.document.labels_of(mention).into_iter().map(require_present).collect(),
+            Some(_) => {
+                let mut labels = self.document.labels_of(mention);
+                // Some triple lists give `None` for every pair, beside the facts.
+                if !labels.iter().all(|label| Relation::is_none(label)) {
+                    labels.retain(|label| !Relation::is_none(label));
+                }
+                labels.into_iter().map(require_present).collect()
+            }
             None => Ok(vec![self.example()?.0]),
         }
     }

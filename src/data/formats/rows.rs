@@ -70,7 +70,11 @@ pub fn read_workbook(path: &Path, visit: Visit) -> Result<()> {
     };
     let sheets = workbook::read(path, MOST_WORKBOOK_BYTES)?;
     let first_row = sheets.iter().find_map(|sheet| sheet.rows.first()).cloned();
-    let rows = workbook::only_sheet(path, sheets, |rows| find_header(rows).is_some())?.unwrap_or_default();
+    // A sheet of instructions may have the word `text` in a cell too.
+    let is_table = |rows: &[Row]| find_header(rows).is_some_and(|(_, header)| header.gives_entities(rows));
+    let has_table = sheets.iter().any(|sheet| is_table(&sheet.rows));
+    let is_wanted = |rows: &[Row]| if has_table { is_table(rows) } else { find_header(rows).is_some() };
+    let rows = workbook::only_sheet(path, sheets, is_wanted)?.unwrap_or_default();
     let Some((index, header)) = find_header(&rows) else {
         return first_row.map_or(Ok(()), |(number, fields)| {
             let message =

@@ -79,6 +79,20 @@ fn loose_pattern(name: String) -> String {
     words.join(r"\s+").trim_start_matches(r"\s*").trim_end_matches(r"\s*").to_owned()
 }
 
+/// Of a name's places, those that are not inside a longer name, unless all are: `York` is not meant in `New York`.
+pub fn outside_longer_names(places: &[Range<usize>], all: &[Vec<Range<usize>>]) -> Vec<Range<usize>> {
+    let is_inside = |place: &Range<usize>| {
+        let holds =
+            |other: &Range<usize>| other != place && other.start <= place.start && place.end <= other.end;
+        all.iter().any(|others| {
+            let before = others.partition_point(|other| other.start <= place.start);
+            others[..before].last().is_some_and(holds)
+        })
+    };
+    let outside: Vec<_> = places.iter().filter(|place| !is_inside(place)).cloned().collect();
+    if outside.is_empty() { places.to_vec() } else { outside }
+}
+
 /// The one place where `name` stands.
 pub fn by_name(text: &str, name: &str) -> Found<Range<usize>> {
     match &every_place(text, name)?[..] {

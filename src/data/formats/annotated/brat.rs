@@ -6,7 +6,7 @@
 use std::fs;
 use std::io::Cursor;
 use std::ops::Range;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::Ids;
 use crate::data::document::Draft;
@@ -28,22 +28,33 @@ fn is_annotation(path: &Path) -> bool {
 }
 
 pub fn read(path: &Path, visit: Visit) -> Result<()> {
-    let mut files = vec![path.to_owned()];
-    if path.is_dir() {
-        let entries = fs::read_dir(path).in_file(path)?.flatten();
-        let visible = entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.'));
-        files = visible.map(|entry| entry.path()).filter(|file| is_annotation(file)).collect();
-        files.sort();
-    }
+    let mut files = if path.is_dir() { annotations_under(path)? } else { vec![path.to_owned()] };
+    files.sort();
     if files.is_empty() {
         return Err(Error::file(path, "this is a folder with no .ann files of brat's; name the files in it"));
     }
     for (file, number) in files.iter().zip(1..) {
         let mut record = Record::new(Place::Entry(number), read_file(file)?, None);
-        record.id = file.file_stem().map(|stem| stem.to_string_lossy().into());
+        let folder = if path.is_dir() { Some(path) } else { path.parent() };
+        let name = folder.and_then(|folder| file.strip_prefix(folder).ok()).unwrap_or(file);
+        record.id = Some(name.with_extension("").to_string_lossy().into());
         visit(record)?;
     }
     Ok(())
+}
+
+/// Collections may be nested. Links to folders are not followed, since they may go in a circle.
+fn annotations_under(folder: &Path) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    let entries = fs::read_dir(folder).in_file(folder)?.flatten();
+    for entry in entries.filter(|entry| !entry.file_name().to_string_lossy().starts_with('.')) {
+        if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+            files.extend(annotations_under(&entry.path())?);
+        } else if is_annotation(&entry.path()) {
+            files.push(entry.path());
+        }
+    }
+    Ok(files)
 }
 
 fn read_file(path: &Path) -> Result<Document> {

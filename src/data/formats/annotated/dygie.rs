@@ -14,12 +14,12 @@ use crate::data::formats::spans::Tokens;
 pub fn recognises(fields: Fields) -> bool {
     let has_sentences = fields.get(&["sentences"]).is_some_and(|sentences| sentences[0].is_array());
     let has_sentence = fields.get(&["sentence"]).is_some_and(Value::is_array);
-    (has_sentences || has_sentence) && fields.has(&["ner", "relations"])
+    (has_sentences || has_sentence) && fields.has(&["ner", "predicted_ner", "relations"])
 }
 
 pub fn read(fields: Fields) -> Found<Vec<Document>> {
     let has_relations = fields.has(&["relations"]);
-    let entities = fields.list(&["ner"])?;
+    let entities = fields.list(&["ner", "predicted_ner"])?;
     let relations = fields.list(&["relations"])?;
     if !fields.has(&["sentences"]) {
         let tokens = Tokens::join(fields.parse::<Vec<&str>>(&["sentence"])?);

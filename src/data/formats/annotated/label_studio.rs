@@ -41,12 +41,22 @@ fn labelled_text<'a>(data: Fields<'a>, results: &[Fields]) -> Found<&'a str> {
 
 fn document(characters: &Characters, results: &[Fields]) -> Found<Document> {
     let of_type = |kind| results.iter().filter(move |result| result.text(&["type"]) == Some(kind));
+    if let Some(kind) =
+        ["hypertextlabels", "paragraphlabels"].into_iter().find(|kind| of_type(kind).count() > 0)
+    {
+        return Err(format!(
+            "regions of the type {kind} cannot be read; label plain text, with the tags Text and Labels"
+        ));
+    }
     let mut draft = Draft::new(characters.text);
     let mut ids = Ids::default();
     for result in of_type("labels") {
         let region = Fields::new(result.require(&["value"])?)?;
-        let place =
-            characters.span(region.parse(&["start"])?, region.offset("end")?, region.text(&["text"]))?;
+        let span = |name| characters.span(region.parse(&["start"])?, region.offset("end")?, name);
+        let name = region.text(&["text"]);
+        // It writes a line break in a region's text as a backslash and an n.
+        let unescaped = name.map(|name| name.replace("\\n", "\n"));
+        let place = span(name).or_else(|_| span(unescaped.as_deref()))?;
         let kind = region.list(&["labels"])?.first().and_then(Value::as_str);
         ids.insert(&result.label(&["id"]), draft.entity(vec![place], kind)?)?;
     }

@@ -11,6 +11,8 @@ mod triples;
 
 use std::collections::HashMap;
 
+pub use prodigy::is_rejected;
+
 use super::Found;
 use super::json::Fields;
 use super::spans::{Characters, Unit};

@@ -15,10 +15,12 @@ pub fn recognises(fields: Fields) -> bool {
     !fields.has(&["entities"]) && (fields.has(&["spans", "_task_hash"]) || has_token_objects)
 }
 
+/// This holds of a task in any form, such as a marked sentence that was only to be accepted.
+pub fn is_rejected(fields: Fields) -> bool {
+    matches!(fields.text(&["answer"]), Some("reject" | "ignore"))
+}
+
 pub fn read(fields: Fields) -> Found<Vec<Document>> {
-    if matches!(fields.text(&["answer"]), Some("reject" | "ignore")) {
-        return Ok(Vec::new());
-    }
     let characters = Characters::new(fields.parse(&["text"])?, Unit::Characters);
     let tokens = fields.list(&["tokens"])?;
     let entity = |draft: &mut Draft, span: &Value| {

@@ -18,24 +18,31 @@ pub fn recognises(fields: Fields) -> bool {
 
 pub fn read(fields: Fields) -> Found<Vec<Document>> {
     let listed = fields.list(&["entities"])?;
-    let has_numbered_ids = listed.iter().any(|entity| entity["id"].is_number());
+    let has_numbered_ids = listed.iter().any(|entity| label(&entity["id"]).parse::<f64>().is_ok());
     let document = Source::read(fields, |source| {
         let mut draft = Draft::new(source.text());
         let mut ids = Ids::default();
         let mut names = Vec::new();
-        for (position, entity) in listed.iter().enumerate() {
-            let places = source.places(entity)?;
+        let mut in_order = Vec::new();
+        for (entity, places) in listed.iter().zip(source.places_of_all(listed.iter())?) {
             let name = &source.text()[places[0].clone()];
             let number = draft.entity(places, kind_of(entity))?;
             names.push((name, number));
             ids.insert(&label(&entity["id"]), number)?;
-            if !has_numbered_ids {
-                ids.insert(&position.to_string(), number)?;
-            }
+            in_order.push(number);
         }
         names.sort_unstable();
         names.dedup();
         let entity = |draft: &mut Draft, reference: &Value| {
+            if let Some(position) = reference.as_u64().filter(|_| !has_numbered_ids) {
+                let entity = in_order.get(position as usize).copied();
+                return entity.ok_or_else(|| {
+                    format!(
+                        "a relation refers to entity {position}, and only {} are listed, from 0",
+                        listed.len()
+                    )
+                });
+            }
             if reference.is_number() {
                 return ids.get(&label(reference));
             }
@@ -51,8 +58,8 @@ pub fn read(fields: Fields) -> Found<Vec<Document>> {
         };
         for relation in fields.list(LISTS)? {
             let triple = Triple::read(relation)?;
-            let head = entity(&mut draft, triple.head)?;
-            let tail = entity(&mut draft, triple.tail)?;
+            let head = entity(&mut draft, &triple.head)?;
+            let tail = entity(&mut draft, &triple.tail)?;
             draft.relate(head, &triple.relation, tail);
         }
         Ok(draft.annotated(true))

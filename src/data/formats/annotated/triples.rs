@@ -1,10 +1,10 @@
 //! A text with a list of triples, as NYT, WebNLG and DuIE are shared.
 //!
-//! There are no offsets. An entity is wherever its name stands, and a pair is read where its names are nearest.
+//! Unless a triple has offsets, an entity is wherever its name stands, and a pair is read where its names are nearest.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::data::Document;
 use crate::data::document::Draft;
@@ -14,26 +14,33 @@ use crate::data::formats::json::{Fields, Source, kind_of, label};
 pub const LISTS: &[&str] =
     &["relations", "triple_list", "triples", "spo_list", "relation_list", "relationMentions"];
 
-pub struct Triple<'a> {
-    pub head: &'a Value,
+pub struct Triple {
+    pub head: Value,
     pub relation: String,
-    pub tail: &'a Value,
+    pub tail: Value,
 }
 
-impl<'a> Triple<'a> {
+impl Triple {
     /// From `[head, relation, tail]`, or from an object.
-    pub fn read(value: &'a Value) -> Found<Self> {
+    pub fn read(value: &Value) -> Found<Self> {
         if let Some([head, relation, tail]) = value.as_array().map(Vec::as_slice) {
             if !relation.is_string() {
                 return Err("expected a triple in the order [head, relation, tail]".into());
             }
-            return Ok(Self { head, relation: label(relation), tail });
+            return Ok(Self { head: head.clone(), relation: label(relation), tail: tail.clone() });
         }
         let fields = Fields::new(value)?;
+        let entity = |names: &[&str], span: &str| -> Found<Value> {
+            let given = fields.require(names)?;
+            // TPLinker's.
+            Ok(fields
+                .get(&[span])
+                .map_or(given.clone(), |span| json!({"name": given, "start": span[0], "end": span[1]})))
+        };
         Ok(Self {
-            head: fields.require(&["head", "subject", "h", "em1Text"])?,
+            head: entity(&["head", "subject", "h", "em1Text"], "subj_char_span")?,
             relation: fields.label(&["relation", "predicate", "label", "type"]),
-            tail: fields.require(&["tail", "object", "t", "em2Text"])?,
+            tail: entity(&["tail", "object", "t", "em2Text"], "obj_char_span")?,
         })
     }
 }
@@ -43,21 +50,19 @@ pub fn recognises(fields: Fields) -> bool {
 }
 
 pub fn read(fields: Fields) -> Found<Vec<Document>> {
+    let triples: Vec<_> = fields.list(LISTS)?.iter().map(Triple::read).collect::<Found<_>>()?;
+    let mut seen = HashSet::new();
+    let mut given: Vec<_> = triples.iter().flat_map(|triple| [&triple.head, &triple.tail]).collect();
+    given.retain(|&entity| seen.insert(entity));
     let document = Source::read(fields, |source| {
         let mut draft = Draft::new(source.text());
-        let mut known = HashMap::new();
-        let mut entity = |draft: &mut Draft, given: &Value| -> Found<usize> {
-            let key = given.to_string();
-            if !known.contains_key(&key) {
-                known.insert(key.clone(), draft.entity(source.places(given)?, kind_of(given))?);
-            }
-            Ok(known[&key])
-        };
-        for triple in fields.list(LISTS)? {
-            let triple = Triple::read(triple)?;
-            let head = entity(&mut draft, triple.head)?;
-            let tail = entity(&mut draft, triple.tail)?;
-            draft.relate(head, &triple.relation, tail);
+        let all = source.places_of_all(given.iter().copied())?;
+        let mut numbers = HashMap::new();
+        for (&entity, places) in given.iter().zip(all) {
+            numbers.insert(entity, draft.entity(places, kind_of(entity))?);
+        }
+        for Triple { head, relation, tail } in &triples {
+            draft.relate(numbers[head], relation, numbers[tail]);
         }
         Ok(draft.annotated(true))
     })?;

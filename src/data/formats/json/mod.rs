@@ -94,8 +94,11 @@ pub fn read_pair(value: &Value) -> Found<Mention> {
 
 fn records(Entry { place, group, value }: Entry, groups: &mut Groups) -> Found<Vec<Record>> {
     let fields = Fields::new(&value)?;
+    if annotated::is_rejected(fields) {
+        return Ok(Vec::new());
+    }
     let is_marked = fields.text(source::TEXT).is_some_and(super::marks::has_marks);
-    if let Some(read) = annotated::reader_for(fields).filter(|_| !is_marked && !sentence::has_head(fields)) {
+    if let Some(read) = annotated::reader_for(fields).filter(|_| !is_marked && !sentence::has_pair(fields)) {
         let documents = read(fields)?;
         let has_parts = documents.len() > 1;
         let record = |(document, part)| {

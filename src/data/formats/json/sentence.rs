@@ -15,8 +15,9 @@ use crate::data::{Document, MAX_ENTITIES};
 const HEAD: [&str; 4] = ["head", "h", "subject", "subj"];
 const TAIL: [&str; 4] = ["tail", "t", "object", "obj"];
 
-pub fn has_head(fields: Fields) -> bool {
-    HEAD.iter().any(|name| fields.has(&[name, &format!("{name}_start")]))
+/// A lone `subject` may be an e-mail's.
+pub fn has_pair(fields: Fields) -> bool {
+    [HEAD, TAIL].iter().all(|names| names.iter().any(|name| fields.has(&[name, &format!("{name}_start")])))
 }
 
 pub fn read(fields: Fields) -> Found<Document> {
@@ -54,23 +55,8 @@ fn listed(entities: &[Value], source: &Source) -> Found<Document> {
         ));
     }
     let mut draft = Draft::new(source.text());
-    let all: Vec<_> = entities.iter().map(|entity| source.places(entity)).collect::<Found<_>>()?;
-    for (entity, places) in entities.iter().zip(&all) {
-        draft.entity(outside_longer_names(places, &all), kind_of(entity))?;
+    for (entity, places) in entities.iter().zip(source.places_of_all(entities.iter())?) {
+        draft.entity(places, kind_of(entity))?;
     }
     draft.listed()
-}
-
-/// Of a name's places, those that are not inside a longer name, unless all are: `York` is not meant in `New York`.
-fn outside_longer_names(places: &[Range<usize>], all: &[Vec<Range<usize>>]) -> Vec<Range<usize>> {
-    let is_inside = |place: &Range<usize>| {
-        let holds =
-            |other: &Range<usize>| other != place && other.start <= place.start && place.end <= other.end;
-        all.iter().any(|others| {
-            let before = others.partition_point(|other| other.start <= place.start);
-            others[..before].last().is_some_and(holds)
-        })
-    };
-    let outside: Vec<_> = places.iter().filter(|place| !is_inside(place)).cloned().collect();
-    if outside.is_empty() { places.to_vec() } else { outside }
 }

@@ -7,8 +7,11 @@ use serde_json::Value;
 
 use super::Fields;
 use crate::data::Document;
+use crate::data::document::Draft;
 use crate::data::formats::Found;
-use crate::data::formats::spans::{Characters, Tokens, Unit, by_name, every_place, is_spelt};
+use crate::data::formats::spans::{
+    Characters, Tokens, Unit, by_name, every_place, is_spelt, outside_longer_names,
+};
 
 pub const TEXT: &[&str] = &["text", "sentence", "sentText"];
 pub const TOKENS: &[&str] = &["token", "tokens"];
@@ -78,6 +81,17 @@ impl<'a> Source<'a> {
             Some(place) => Ok(vec![place]),
             None => every_place(self.text(), name_of(value)?),
         }
+    }
+
+    /// The [places](Self::places) of each entity, less those inside another's longer name.
+    pub fn places_of_all<'v>(
+        &self,
+        entities: impl ExactSizeIterator<Item = &'v Value>,
+    ) -> Found<Vec<Vec<Range<usize>>>> {
+        Draft::require_room(entities.len(), 0)?;
+        let all: Vec<_> = entities.map(|entity| self.places(entity)).collect::<Found<_>>()?;
+        Draft::require_room(0, all.iter().map(Vec::len).sum())?;
+        Ok(all.iter().map(|places| outside_longer_names(places, &all)).collect())
     }
 
     fn by_offsets(&self, value: &Value) -> Found<Option<Range<usize>>> {
