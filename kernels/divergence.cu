@@ -1,5 +1,5 @@
-// loss[i] = KL(p || q) = sum_j p_j (log p_j - log q_j), where p and q are the softmaxes of scale * a[i] and of
-// scale * b[i]. A warp takes a row.
+// loss[i] = KL(p || q) = sum_j p_j (log p_j - log q_j), where p and q are the softmaxes of scale * a[i] and
+// of scale * b[i]. A warp takes a row.
 #include "common.cuh"
 
 namespace divergence {
@@ -17,8 +17,8 @@ __device__ __forceinline__ float log_total(const float *logits, float scale, int
 
 // Without `dlosses` it writes the losses, and with it the gradients of a and b.
 extern "C" __global__ void __launch_bounds__(kBlock)
-    divergence_apply(float *losses, float *da, float *db, const float *dlosses, const float *a, const float *b,
-                     float scale, int rows, int cols) {
+    divergence_apply(float *losses, float *da, float *db, const float *dlosses, const float *a,
+                     const float *b, float scale, int rows, int cols) {
     const int row = warp_index();
     if (row >= rows) return;
     const size_t start = size_t(row) * cols;

@@ -27,6 +27,12 @@ extern "C" __global__ void __launch_bounds__(kBlock)
     if (thread_index() < quads) store(rounded + offset, load4(values + offset));
 }
 
+extern "C" __global__ void __launch_bounds__(kBlock)
+    widen_to_f32(float *values, const bf16 *rounded, int pieces) {
+    const size_t offset = 8 * size_t(thread_index());
+    if (thread_index() < pieces) store(values + offset, load8(rounded + offset));
+}
+
 // Copies 16-byte pieces, two a thread, so that enough loads are under way to fill the memory bus.
 extern "C" __global__ void __launch_bounds__(kBlock)
     copy_pieces(uint4 *__restrict__ to, const uint4 *__restrict__ from, int pieces) {

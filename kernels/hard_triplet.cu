@@ -1,5 +1,5 @@
-// loss[i] = relu(d[i][p] - d[i][n] + margin), where d = sqrt(-scores). Of the columns with the row's label, p has
-// the lowest `ranks`. Of the others, n has the highest. A warp takes a row.
+// loss[i] = relu(d[i][p] - d[i][n] + margin), where d = sqrt(-scores). Of the columns with the row's label, p
+// has the lowest `ranks`. Of the others, n has the highest. A warp takes a row.
 #include "common.cuh"
 
 namespace hard_triplet {
@@ -36,8 +36,8 @@ extern "C" __global__ void __launch_bounds__(kBlock)
 
 // A thread takes a score.
 extern "C" __global__ void __launch_bounds__(kBlock)
-    hard_triplet_backward(float *dscores, const float *dlosses, const int *chosen, const float *scores, int rows,
-                          int cols) {
+    hard_triplet_backward(float *dscores, const float *dlosses, const int *chosen, const float *scores,
+                          int rows, int cols) {
     const Piece<1> entry(cols);
     if (entry.row >= rows) return;
     const int sign = (entry.col == chosen[2 * entry.row + 1]) - (entry.col == chosen[2 * entry.row]);

@@ -69,7 +69,7 @@
 //! | [`store`] | relations of your own, on disk: learn, predict and forget |
 //! | [`protocol`] | whole experiments, their configs and their run folders |
 //! | [`method`] | [relata's own](method::Relata), SIRUS, their baselines, and HPCL |
-//! | [`encoder`] | checkpoints, tokenizers, templates, BERT, Llama and Mistral: texts in, vectors out |
+//! | [`encoder`] | checkpoints, tokenizers, templates, models and their heads: texts in, vectors out |
 //! | [`engine`] | tensors, the tape, Adam, the CPU and CUDA |
 //! | [`data`] | examples, relations and their files |
 #![warn(missing_docs)]

@@ -1,7 +1,7 @@
 //! The ops of a decoder and of its adapters, at Mistral-7B's widths.
 
 use relata::Result;
-use relata::engine::{DType, Dense, Heads, Lora, Parameter, Rotary};
+use relata::engine::{Activation, DType, Dense, HeadNorm, Heads, Lora, Parameter, Rotary};
 
 use crate::bench::Bench;
 use crate::table::Work::{Bytes, Flops};
@@ -12,7 +12,7 @@ const INNER: usize = 14_336;
 
 impl Bench<'_> {
     pub fn decoder(&mut self, tokens: usize) -> Result<()> {
-        if !["rms_norm", "swiglu", "rope", "attention, causal"]
+        if !["rms_norm", "swiglu", "geglu", "activation", "head_norm", "rope", "attention, causal"]
             .iter()
             .any(|name| self.table.wants("kernel", name))
         {
@@ -30,12 +30,20 @@ impl Bench<'_> {
         })?;
         let x = self.activations(tokens, 2 * INNER)?;
         self.op("swiglu", &size(INNER), crossings(INNER, [3, 8]), &[&x], |tape| tape.swiglu(&x))?;
+        self.op("geglu", &size(INNER), crossings(INNER, [3, 8]), &[&x], |tape| tape.geglu(&x))?;
+        let x = self.activations(tokens, WIDTH)?;
+        self.op("activation", &size(WIDTH), crossings(WIDTH, [2, 5]), &[&x], |tape| {
+            tape.activate(&x, Activation::Tanh)
+        })?;
 
         let cols = WIDTH + 2 * KEYS;
         let spans = self.spans(tokens, 64)?;
         let rotary = Rotary::new(self.device, &[0.1; 64], 64, 40)?;
         let x = self.activations(tokens, cols)?;
         self.op("rope", &size(cols), crossings(cols, [2, 4]), &[&x], |tape| tape.rope(&x, &spans, &rotary))?;
+        let gamma = self.leaf(DType::F32, 1, WIDTH + KEYS)?.value;
+        let norm = HeadNorm { gamma, head_size: 128, unpadded_size: 128, epsilon: 1e-6 };
+        self.op("head_norm", &size(cols), crossings(cols, [2, 5]), &[&x], |tape| tape.head_norm(&x, &norm))?;
         let heads = Heads { count: 32, kv_count: 8, reach: [Heads::UNLIMITED, 0], scale: 0.09 };
         self.op("attention, causal", &size(cols), crossings(cols + WIDTH, [1, 3]), &[&x], |tape| {
             tape.attention(&x, &spans, heads, 0.0)

@@ -136,10 +136,10 @@ impl Bench<'_> {
         let plain = self.feed.clone();
         let rows: Vec<_> =
             (0..tokens as i32).map(|token| [token * 7919 % 30_000, 30_000 + token % 50]).collect();
-        Lookup::feed(&mut self.feed, &rows, tokens);
+        Lookup::WORDS.feed(&mut self.feed, &rows, tokens);
         let row_bytes = 4 * tokens * WIDTH;
         let work = [Bytes(bytes + row_bytes), Bytes(2 * bytes + 3 * row_bytes)];
-        self.op("embedding", &size, work, &[], |tape| tape.embed(&table, Lookup::fed(tape)))?;
+        self.op("embedding", &size, work, &[], |tape| tape.embed(&table, Lookup::WORDS))?;
         self.feed = plain;
         Ok(())
     }

@@ -27,7 +27,7 @@ pub struct ModelArguments {
 
 fn model_help() -> String {
     format!(
-        "A BERT, Llama or Mistral checkpoint, or one of {} [default: {DEFAULT_MODEL}]",
+        "A folder, a Hub id with or without @REVISION, or one of {} [default: {DEFAULT_MODEL}]",
         Checkpoint::presets().join(", ")
     )
 }

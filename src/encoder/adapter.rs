@@ -8,9 +8,10 @@ use regex::Regex;
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::architecture::ConfigFile;
+use super::config_file::ConfigFile;
 use super::files::Files;
-use super::weights::{Stored, Weights, canonical};
+use super::models::canonical;
+use super::weights::{Stored, Weights};
 use crate::data::read_json;
 use crate::engine::{Matrix, Start};
 use crate::error::InFile;
@@ -86,12 +87,12 @@ impl Adapter {
         let mut factors: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for stored in Stored::all(&self.weights)? {
             let name = canonical(&stored.name).replace(".base_layer.", ".");
-            if TASK_HEADS.iter().any(|head| name.starts_with(head)) {
-                continue;
-            }
             let factor = name.split_once(".lora_");
             let target = factor.map_or(name.clone(), |(module, _)| format!("{module}.weight"));
             let Some(entry) = weights.tensors.get_mut(&target) else {
+                if TASK_HEADS.iter().any(|head| name.starts_with(head)) {
+                    continue;
+                }
                 return Err(
                     stored.refuse("matches no weight of the model; was this adapter made for another one?")
                 );

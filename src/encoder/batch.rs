@@ -1,6 +1,7 @@
 //! A packed batch: the tokens of all sequences end to end, with no padding between them.
 
-use super::{Model, REPRESENTATIONS, Sequence};
+use super::model::{Model, Token};
+use super::{REPRESENTATIONS, Sequence};
 use crate::Result;
 use crate::engine::{Device, Feed, Tape, Tensor, Var};
 
@@ -14,27 +15,24 @@ pub struct Batch {
     /// Where each sequence's tokens start in `read`, and where the last one's end.
     pub offsets: Tensor,
     /// Whether the gradient stops on entering the upper layers.
-    upper_only: bool,
+    pub upper_only: bool,
     /// The states that enter them, if those are known already.
-    known: Option<Var>,
+    pub known: Option<Var>,
 }
 
 impl Batch {
     /// Fillers round the counts up to the device's buckets. Each is a sequence of its own that nothing reads.
-    pub fn feed(
-        feed: &mut Feed,
-        device: &Device,
-        model: &dyn Model,
-        sequences: &[&Sequence],
-        learning: usize,
-    ) {
+    pub fn feed(feed: &mut Feed, device: &Device, model: &Model, sequences: &[&Sequence], learning: usize) {
         let mut tokens = Vec::new();
         let mut spans = Vec::new();
         let mut read = Vec::new();
         let mut offsets = vec![0];
-        for Sequence { ids, pooled, .. } in sequences {
+        for Sequence { ids, pooled, second_text, .. } in sequences {
             let start = tokens.len();
-            tokens.extend(ids.iter().enumerate().map(|(position, &id)| Some([id as usize, position])));
+            tokens.extend(ids.iter().enumerate().map(|(position, &id)| {
+                let kind = second_text.is_some_and(|start| position >= start).into();
+                Some(Token { id: id as i32, position: position as i32, kind })
+            }));
             spans.resize(tokens.len(), [start as i32, tokens.len() as i32]);
             read.extend(pooled.clone().map(|position| (start + position) as i32));
             offsets.push(read.len() as i32);
@@ -43,7 +41,7 @@ impl Batch {
         spans.extend((spans.len() as i32..tokens.len() as i32).map(|filler| [filler, filler + 1]));
         read.resize(device.bucket(read.len()), -1);
 
-        model.feed_tokens(feed, &tokens, device.bucket(super::count_tokens(&sequences[..learning])));
+        model.embedding.feed(feed, &tokens, device.bucket(super::count_tokens(&sequences[..learning])));
         feed.size("read with gradient", device.bucket(offsets[learning] as usize));
         feed.array("spans", spans.into_iter().flatten());
         feed.array("read", read);
@@ -88,28 +86,8 @@ impl Batch {
         Self { known: Some(inner), ..self }
     }
 
-    /// The first layer to run, and its input.
-    pub fn start(&self, layers: usize, embed: impl FnOnce() -> Result<Var>) -> Result<(usize, Var)> {
-        self.known.clone().map_or_else(|| Ok((0, embed()?)), |inner| Ok((first_upper(layers), inner)))
-    }
-
-    /// Called before each layer. On entering the top third, it keeps the states as `inner`: there a word's state still
-    /// says what the word is, and above it turns to the task.
-    pub fn enter(&self, layer: usize, layers: usize, x: &mut Var, inner: &mut Var) {
-        if layer == first_upper(layers) {
-            *inner = x.detach();
-            if self.upper_only {
-                *x = Var::leaf_with_rows(x.value.clone(), x.gradient_rows());
-            }
-        }
-    }
-
     /// After the last attention, tokens no longer affect each other, so only those that are read go on.
     pub fn keep_read(&self, tape: &Tape, x: &Var) -> Result<Var> {
         tape.gather(x, &self.read, self.read_with_gradient)
     }
-}
-
-fn first_upper(layers: usize) -> usize {
-    2 * layers / 3
 }

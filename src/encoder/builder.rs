@@ -9,13 +9,15 @@ use super::trained::{SOFT_PROMPTS_NAME, Trained};
 use super::weights::{Float, Weights};
 use super::{EncoderConfig, SOFT_PROMPTS};
 use crate::Result;
-use crate::engine::{DType, Dense, Device, Initial, Lora, Parameter, Parameters, Tensor};
+use crate::engine::{DType, Dense, Device, Initial, Lora, Norm, Parameter, Parameters, Rotary, Tensor};
 
 pub struct Builder<'a> {
     pub device: &'a Device,
     pub config: &'a EncoderConfig,
     pub weights: Weights,
     pub trained: Trained,
+    /// Whether sequences may be pairs of texts, whose tokens have types.
+    pub reads_pairs: bool,
 }
 
 impl<'a> Builder<'a> {
@@ -25,7 +27,31 @@ impl<'a> Builder<'a> {
             config,
             weights,
             trained: Trained { parameters: Parameters::new(device), stacks: Vec::new() },
+            reads_pairs: false,
         }
+    }
+
+    pub fn check_widths(&self, hidden_size: usize, intermediate_size: usize) -> Result<()> {
+        self.device.check_width("hidden_size", hidden_size, Norm::MAX_GPU_WIDTH)?;
+        self.device.check_width("intermediate_size", intermediate_size, 1 << 16)
+    }
+
+    /// Stands for a bias that the model does not have.
+    pub fn zeros(&self, width: usize) -> Result<Parameter> {
+        Parameter::frozen(Tensor::zeros(self.device, DType::F32, 1, width)?)
+    }
+
+    /// RoPE for heads that are padded as [`Axis::rotary_heads`] pads them.
+    pub fn rotary(&self, mut frequencies: Vec<f32>, positions: usize, heads: usize) -> Result<Rotary> {
+        frequencies.resize(self.device.head_size_for(2 * frequencies.len())? / 2, 0.0);
+        Rotary::new(self.device, &frequencies, positions, heads)
+    }
+
+    /// A dense layer of a task's head, with its bias. It never has an adapter.
+    pub fn head_dense(&mut self, module: &str, outputs: Axis, inputs: usize) -> Result<Dense> {
+        let stacks = Stack::weight_and_bias(&[module.into()], outputs, Some(Axis::plain(inputs)));
+        let [weight, bias] = self.group(stacks.each_ref())?;
+        Ok(Dense { weight, bias: Some(bias), lora: None })
     }
 
     /// Weights that are updated together, or frozen if an adapter trains in their place.
@@ -55,16 +81,18 @@ impl<'a> Builder<'a> {
         Parameter::frozen(tensor)
     }
 
-    /// A table of `words`, then soft prompts, then `positions`. Under an adapter only the prompts train.
+    /// A table of `words`, then soft prompts, then `others`. Under an adapter only the prompts train.
     pub fn table(
         &mut self,
         words: (String, Axis),
-        positions: (String, Axis),
+        others: Vec<(String, Axis)>,
         cols: Axis,
     ) -> Result<Parameter> {
         let prompts = words.1.on_device()..words.1.on_device() + SOFT_PROMPTS;
-        let stack =
-            Stack::matrix([words, (SOFT_PROMPTS_NAME.into(), Axis::plain(SOFT_PROMPTS)), positions], cols);
+        let stack = Stack::matrix(
+            [words, (SOFT_PROMPTS_NAME.into(), Axis::plain(SOFT_PROMPTS))].into_iter().chain(others),
+            cols,
+        );
         let rows = if self.config.lora_rank > 0 { prompts } else { 0..stack.shape().0 };
         let table = self.trained.parameters.add_table(&self.initial(&stack)?, rows)?;
         let trained =

@@ -7,17 +7,15 @@ use std::sync::Arc;
 use serde::Deserialize;
 
 use super::adapter::{Adapter, mistaken_for_model};
-use super::architecture::Architecture;
-use super::bert::WordHeadWeights;
 use super::files::Files;
 use super::hub::Progress;
+use super::models::{self, Architecture, Family, Outline};
 use super::preset::Preset;
+use super::tokenizer_files::TokenizerFiles;
 use super::weights::Weights;
 use super::{Attention, EncoderConfig, Pooling, Tokenizer};
 use crate::data::read_json;
 use crate::{Error, Result};
-
-pub const SHARD_INDEX: &str = "model.safetensors.index.json";
 
 /// A model whose files are on this machine and whose architecture is supported.
 #[derive(Clone, Debug)]
@@ -26,7 +24,10 @@ pub struct Checkpoint {
     /// The model under the adapters.
     pub(super) base: String,
     pub(super) config_file: PathBuf,
-    pub(super) architecture: Architecture,
+    pub(super) family: &'static Family,
+    pub(super) architecture: Arc<dyn Architecture>,
+    /// The Hub's commit of the base.
+    pub(super) commit: Option<String>,
     /// None for random weights.
     pub(super) weights: Vec<PathBuf>,
     pub(super) tokenizer: TokenizerFiles,
@@ -35,14 +36,8 @@ pub struct Checkpoint {
     pub(super) adapters: Vec<Adapter>,
 }
 
-#[derive(Clone, Debug)]
-pub(super) enum TokenizerFiles {
-    Json(PathBuf),
-    Vocabulary { words: PathBuf, settings: Option<PathBuf> },
-}
-
 impl Checkpoint {
-    /// `model` is a folder, a preset or a Hub id, in that order. Downloads share the cache of Python's
+    /// `model` is a folder, a preset or a Hub id, in that order. `ID@REVISION` pins a branch, tag or commit. Downloads share the cache of Python's
     /// `huggingface_hub`, and report their bytes done and in all to `progress`.
     pub fn find(model: &str, progress: impl Fn(u64, u64) + Send + Sync + 'static) -> Result<Self> {
         Self::find_adapted(model, &[], progress)
@@ -87,14 +82,23 @@ impl Checkpoint {
         Tokenizer::load(self)
     }
 
-    /// Whether it is a Llama or a Mistral, and not a BERT.
+    /// The commit of its files on the Hub, unless they came from a folder.
+    pub fn commit(&self) -> Option<&str> {
+        self.commit.as_deref()
+    }
+
+    /// Whether it is a decoder, such as Llama, and not an encoder such as BERT.
     pub fn is_decoder(&self) -> bool {
-        matches!(self.architecture, Architecture::Decoder(_))
+        self.outline().is_decoder
+    }
+
+    pub(super) fn outline(&self) -> Outline {
+        self.architecture.outline()
     }
 
     /// The model as it was made to encode.
     pub fn config(&self) -> EncoderConfig {
-        let is_causal = matches!(&self.architecture, Architecture::Decoder(config) if config.is_causal);
+        let is_causal = self.outline().is_causal;
         let own = (if is_causal { Attention::Causal } else { Attention::Bidirectional }, Pooling::Mean);
         let (attention, pooling) =
             self.preset.as_ref().map_or(own, |preset| (preset.attention, preset.pooling));
@@ -103,7 +107,7 @@ impl Checkpoint {
         EncoderConfig { model: self.name.clone(), adapters, attention, pooling, ..EncoderConfig::default() }
     }
 
-    /// The model as the papers train it: BERT whole, and a decoder through an adapter of rank 8. Unless a preset says
+    /// The model as the papers train it: an encoder whole, and a decoder through an adapter of rank 8. Unless a preset says
     /// otherwise, a causal one is read at its last token, the only one that has seen the whole text.
     pub fn training_config(&self, attention: Option<Attention>) -> EncoderConfig {
         let own = self.config();
@@ -111,14 +115,6 @@ impl Checkpoint {
         let pooling =
             if attention == Attention::Causal && self.preset.is_none() { Pooling::Last } else { own.pooling };
         EncoderConfig { lora_rank: if self.is_decoder() { 8 } else { 0 }, attention, pooling, ..own }
-    }
-
-    /// BERT's head for masked words, if the checkpoint has one.
-    pub(crate) fn word_head(&self) -> Result<Option<WordHeadWeights>> {
-        match &self.architecture {
-            Architecture::Bert(config) => WordHeadWeights::read(config, &self.open()?),
-            Architecture::Decoder(_) => Ok(None),
-        }
     }
 
     pub(super) fn open(&self) -> Result<Weights> {
@@ -140,25 +136,16 @@ impl Checkpoint {
     fn describe(files: &Files) -> Result<Self> {
         let name = files.name.clone();
         let config_file = files.require("config.json", "")?;
-        let architecture = Architecture::read(&config_file, &name)?;
-        let tokenizer = match (files.find("tokenizer.json")?, &architecture) {
-            (Some(json), _) => TokenizerFiles::Json(json),
-            (None, Architecture::Decoder(_)) => {
-                return Err(
-                    files.lacks("tokenizer.json; a transformers tokenizer's save_pretrained writes one")
-                );
-            }
-            (None, Architecture::Bert(_)) => TokenizerFiles::Vocabulary {
-                words: files.find("vocab.txt")?.ok_or_else(|| files.lacks("tokenizer.json or vocab.txt"))?,
-                settings: files.find("tokenizer_config.json")?,
-            },
-        };
+        let (family, architecture) = models::read(&config_file, &name)?;
+        let tokenizer = TokenizerFiles::gather(files, architecture.outline().is_decoder)?;
         let weights = Vec::new();
         let adapters = Vec::new();
         Ok(Self {
             base: name.clone(),
             name,
+            commit: files.commit_of(&config_file),
             config_file,
+            family,
             architecture,
             weights,
             tokenizer,
@@ -169,16 +156,22 @@ impl Checkpoint {
 }
 
 fn weight_files(files: &Files) -> Result<Vec<PathBuf>> {
+    for name in ["model.safetensors", "pytorch_model.bin"] {
+        if let Some(single) = files.find(name)? {
+            return Ok(vec![single]);
+        }
+        if let Some(index) = files.find(&format!("{name}.index.json"))? {
+            return shards(files, index);
+        }
+    }
+    Err(files.lacks("model.safetensors or pytorch_model.bin"))
+}
+
+fn shards(files: &Files, index: PathBuf) -> Result<Vec<PathBuf>> {
     #[derive(Deserialize)]
     struct ShardIndex {
         weight_map: BTreeMap<String, String>,
     }
-    if let Some(single) = files.find("model.safetensors")? {
-        return Ok(vec![single]);
-    }
-    let index = files.find(SHARD_INDEX)?.ok_or_else(|| {
-        files.lacks("model.safetensors; transformers' save_pretrained writes one from older formats")
-    })?;
     let shards: BTreeSet<_> = read_json::<ShardIndex>(&index)?.weight_map.into_values().collect();
     if let Some(outside) = shards.iter().find(|shard| Path::new(shard).file_name() != Some(shard.as_ref())) {
         return Err(Error::file(&index, format!("the shard {outside:?} is not a plain file name")));

@@ -32,15 +32,15 @@ pub enum Pooling {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct EncoderConfig {
-    /// A preset, a Hub id or a folder.
+    /// A preset, a folder, or a Hub id with or without `@REVISION`.
     pub model: String,
     /// PEFT adapters that are merged into it, in order.
     pub adapters: Vec<String>,
     /// Which tokens a token sees.
     pub attention: Attention,
-    /// How a text becomes a vector. BERT reads a mention at `[MASK]` instead.
+    /// How a text becomes a vector. An encoder reads a mention at `[MASK]` instead.
     pub pooling: Pooling,
-    /// The rank of the adapter that trains while all else is frozen. With 0, BERT trains whole and a decoder cannot.
+    /// The rank of the adapter that trains while all else is frozen. With 0, an encoder trains whole and a decoder cannot.
     pub lora_rank: usize,
     /// The adapter's output is scaled by this over the rank.
     pub lora_alpha: f64,

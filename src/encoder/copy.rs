@@ -8,8 +8,9 @@ use serde_json::json;
 
 use super::Checkpoint;
 use super::adapter::{self, Adapter};
-use super::checkpoint::{SHARD_INDEX, TokenizerFiles};
 use super::files::Files;
+use super::tokenizer_files::SETTINGS_FILE;
+use super::weight_file::is_pytorch;
 use crate::Result;
 use crate::data::{read_json, replace_file, write_json};
 use crate::error::InFile;
@@ -33,22 +34,22 @@ impl Checkpoint {
             })
         };
         copy(&self.config_file, "config.json")?;
-        match &self.tokenizer {
-            TokenizerFiles::Json(path) => copy(path, "tokenizer.json")?,
-            TokenizerFiles::Vocabulary { words, settings } => {
-                copy(words, "vocab.txt")?;
-                settings.iter().try_for_each(|settings| copy(settings, "tokenizer_config.json"))?;
-            }
-        }
+        copy(&self.tokenizer.path, self.tokenizer.name)?;
+        self.tokenizer.settings.iter().try_for_each(|settings| copy(settings, SETTINGS_FILE))?;
+        let has_pickles = self.weights.iter().any(|path| is_pytorch(path));
+        let [stem, extension] = if has_pickles { ["pytorch_model", "bin"] } else { ["model", "safetensors"] };
         let mut weight_map = json!({});
         for (index, path) in self.weights.iter().enumerate() {
-            let shard = format!("model-{index}.safetensors");
+            let shard = format!("{stem}-{index}.{extension}");
             copy(path, &shard)?;
             super::weights::Stored::all(path)?
                 .into_iter()
                 .for_each(|stored| weight_map[stored.name] = json!(shard));
         }
-        write_json(&folder.join(SHARD_INDEX), &json!({"metadata": {}, "weight_map": weight_map}))?;
+        write_json(
+            &folder.join(format!("{stem}.{extension}.index.json")),
+            &json!({"metadata": {}, "weight_map": weight_map}),
+        )?;
         for (index, Adapter { config_file, weights, .. }) in self.adapters.iter().enumerate() {
             copy(config_file, &(adapter_prefix(index) + adapter::CONFIG_FILE))?;
             copy(weights, &(adapter_prefix(index) + adapter::WEIGHTS_FILE))?;

@@ -10,6 +10,7 @@ pub struct Files<'a> {
     /// The Hub id, or the folder's absolute path.
     pub name: String,
     locate: Locate<'a>,
+    is_from_hub: bool,
 }
 
 impl Files<'_> {
@@ -19,7 +20,7 @@ impl Files<'_> {
             return Self::in_folder(source.as_ref(), "", gather);
         }
         Hub::new(source, progress.clone())?
-            .with_files(|locate| gather(&Files { name: source.into(), locate }))
+            .with_files(|locate| gather(&Files { name: source.into(), locate, is_from_hub: true }))
     }
 
     /// Gives it those of a folder whose names have this prefix.
@@ -27,11 +28,17 @@ impl Files<'_> {
         let folder = folder.canonicalize().in_file(folder)?;
         let locate =
             |file: &str| Ok(Some(folder.join(format!("{prefix}{file}"))).filter(|path| path.is_file()));
-        gather(&Files { name: folder.to_string_lossy().into_owned(), locate: &locate })
+        gather(&Files { name: folder.to_string_lossy().into_owned(), locate: &locate, is_from_hub: false })
     }
 
     pub fn find(&self, file: &str) -> Result<Option<PathBuf>> {
         (self.locate)(file)
+    }
+
+    /// The cache keeps each commit's files in a folder that is named after it.
+    pub fn commit_of(&self, file: &Path) -> Option<String> {
+        let snapshot = file.parent().filter(|_| self.is_from_hub)?;
+        Some(snapshot.file_name()?.to_string_lossy().into_owned())
     }
 
     pub fn require(&self, file: &str, advice: &str) -> Result<PathBuf> {

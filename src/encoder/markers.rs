@@ -26,7 +26,7 @@ impl Marked {
 
 /// Puts markers around a mention's entities.
 ///
-/// BERT's are its first four `[unused]` tokens, or else soft prompts, and it is read at the two that open. A
+/// An encoder's are its first four `[unused]` tokens, or else soft prompts, and it is read at the two that open. A
 /// decoder's are the texts `<e1>`, `</e1>`, `<e2>` and `</e2>`, and it is read where each entity's close.
 #[derive(Clone)]
 pub struct Markers {
@@ -91,16 +91,17 @@ impl Markers {
         Ok(Marked { sequence: self.read_whole(&words, ids.len() < length)?, positions: positions.into() })
     }
 
-    /// For BERT, `[CLS] name [SEP] description`, read at `[CLS]`. For a decoder, `name: description`, read at its end.
+    /// For an encoder, `[CLS] name [SEP] description`, read at `[CLS]`. For a decoder, `name: description`, read at its end.
     pub fn relation(&self, Relation { name, description, .. }: &Relation) -> Result<Marked> {
         let tokenizer = &self.tokenizer;
         let budget = self.max_tokens.saturating_sub(tokenizer.frame_length());
-        let Some(separator) = tokenizer.id("[SEP]").filter(|_| tokenizer.mask.is_some()) else {
+        if tokenizer.mask.is_none() {
             let words = tokenizer.words(&format!("{name}: {description}"))?;
             let sequence = self.read_whole(&words[..words.len().min(budget)], words.len() > budget)?;
             return Ok(Marked { positions: vec![sequence.ids.len() - 1], sequence });
-        };
-        let words = [tokenizer.words(name)?, vec![separator], tokenizer.words(description)?].concat();
+        }
+        let words =
+            [tokenizer.words(name)?, tokenizer.separator().into(), tokenizer.words(description)?].concat();
         let mut sequence = self.read_whole(&words[..words.len().min(budget)], words.len() > budget)?;
         sequence.ids.pop();
         sequence.pooled.end -= 1;

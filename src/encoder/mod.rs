@@ -1,4 +1,4 @@
-//! Texts in, vectors out: checkpoints, tokenizers, templates, BERT, Llama and Mistral.
+//! Texts in, vectors out: checkpoints, tokenizers, templates, and the models themselves.
 //!
 //! ```
 //! use relata::encoder::{Checkpoint, Encoder, Pooling};
@@ -13,36 +13,38 @@
 //! ```
 
 mod adapter;
-mod architecture;
 mod batch;
-mod bert;
-mod bert_config;
 mod builder;
 mod checkpoint;
+mod classifier;
 mod config;
+mod config_file;
 mod copy;
-mod decoder;
-mod decoder_config;
 mod files;
 mod hub;
 mod layer_cache;
 mod markers;
 mod model;
+mod models;
 mod preset;
 mod save;
 mod sequence;
 mod stack;
 mod template;
 mod tokenizer;
+mod tokenizer_files;
 mod trained;
+mod weight_file;
 mod weights;
 mod window;
+mod word_head;
 
 use std::cell::RefCell;
 use std::ops::Range;
 use std::rc::Rc;
 
 pub use checkpoint::Checkpoint;
+pub use classifier::{Classifier, Head};
 pub use config::{Attention, EncoderConfig, Pooling};
 pub(crate) use layer_cache::LayerCache;
 #[doc(hidden)]
@@ -55,17 +57,16 @@ pub use tokenizer::Tokenizer;
 
 use crate::engine::{DType, Device, Feed, Parameters, Replay, Tape, Tensor, Var};
 use crate::{Error, Result};
-use architecture::Architecture;
 use batch::Batch;
 use builder::Builder;
-use model::{Model, States};
+use model::Model;
 use sequence::count_tokens;
 use trained::Trained;
 
 /// The model that commands use unless told otherwise.
 pub const DEFAULT_MODEL: &str = "google-bert/bert-base-uncased";
 
-/// How many learned embeddings, beyond its vocabulary, BERT has for templates to use.
+/// How many learned embeddings, beyond its vocabulary, an encoder has for templates to use.
 #[doc(hidden)]
 pub const SOFT_PROMPTS: usize = 64;
 
@@ -80,7 +81,7 @@ pub struct Encoder {
     /// Encodes [`FEW_TOKENS`] as a graph, into the first rows of `few_vectors`.
     few: Rc<RefCell<Replay<Step>>>,
     few_vectors: Tensor,
-    model: Rc<dyn Model>,
+    model: Rc<Model>,
     trained: Rc<Trained>,
     tokenizer: Tokenizer,
     checkpoint: Rc<Checkpoint>,
@@ -96,15 +97,27 @@ impl Encoder {
 
     /// Loads it with another config, such as [the one for training](Checkpoint::training_config).
     pub fn load_as(checkpoint: &Checkpoint, config: &EncoderConfig, device: &Device) -> Result<Self> {
+        Self::build(checkpoint, Builder::new(checkpoint.open()?, config, device))
+    }
+
+    fn build(checkpoint: &Checkpoint, mut builder: Builder) -> Result<Self> {
+        let Builder { config, device, .. } = builder;
         config.validate()?;
-        let tokenizer = Tokenizer::load(checkpoint)?;
-        let mut builder = Builder::new(checkpoint.open()?, config, device);
-        let model: Rc<dyn Model> = match &checkpoint.architecture {
-            Architecture::Bert(shape) => Rc::new(bert::Bert::load(shape, &mut builder)?),
-            Architecture::Decoder(shape) => Rc::new(decoder::Decoder::load(shape, &mut builder)?),
-        };
+        if config.attention == Attention::Causal && !checkpoint.is_decoder() {
+            return Err(Error::Config(
+                "attention must be \"bidirectional\" for BERT and other encoders".into(),
+            ));
+        }
+        // A large vocabulary takes as long to read as the weights do.
+        let (tokenizer, model) = std::thread::scope(|scope| {
+            let tokenizer = scope.spawn(|| Tokenizer::load(checkpoint));
+            let model = checkpoint.architecture.load(&mut builder);
+            (tokenizer.join().expect("a damaged tokenizer gives an error"), model)
+        });
+        let tokenizer = tokenizer?;
+        let model = Rc::new(model?);
         let few_vectors =
-            Tensor::zeros(device, DType::F32, REPRESENTATIONS * FEW_TOKENS, checkpoint.architecture.width())?;
+            Tensor::zeros(device, DType::F32, REPRESENTATIONS * FEW_TOKENS, checkpoint.outline().width)?;
         let shared = model.clone();
         let output = few_vectors.clone();
         let step: Step = Box::new(move |tape| {
@@ -160,12 +173,12 @@ impl Encoder {
 
     /// The length of a vector.
     pub fn width(&self) -> usize {
-        self.checkpoint.architecture.width()
+        self.checkpoint.outline().width
     }
 
     /// The longest sequence that the model takes.
     pub fn max_tokens(&self) -> usize {
-        self.checkpoint.architecture.max_tokens()
+        self.checkpoint.outline().max_tokens
     }
 
     /// How many tokens at a time keep the device busy.
@@ -262,8 +275,7 @@ impl Encoder {
 
     /// Packs sequences into a feed for [`forward`](Self::forward). Only the first `learning` get a gradient.
     pub fn feed(&self, feed: &mut Feed, sequences: &[&Sequence], learning: usize) -> Result<()> {
-        let known = self.checkpoint.architecture.vocabulary()
-            + if self.checkpoint.is_decoder() { 0 } else { SOFT_PROMPTS };
+        let known = self.checkpoint.outline().ids();
         let fits = |Sequence { ids, .. }: &Sequence| {
             ids.len() <= self.max_tokens() && ids.iter().all(|&id| (id as usize) < known)
         };
@@ -274,19 +286,19 @@ impl Encoder {
         }
         let (with_gradient, without_gradient) = sequences.split_at(learning);
         let needs_own_pass =
-            learning > 0 && count_tokens(without_gradient) > self.model.most_tokens_without_gradient();
+            learning > 0 && count_tokens(without_gradient) > self.model.most_tokens_without_gradient;
         if !needs_own_pass {
-            Batch::feed(feed, &self.device, &*self.model, sequences, learning);
+            Batch::feed(feed, &self.device, &self.model, sequences, learning);
             return Ok(());
         }
         let mut own = Feed::new();
-        Batch::feed(&mut own, &self.device, &*self.model, without_gradient, 0);
+        Batch::feed(&mut own, &self.device, &self.model, without_gradient, 0);
         feed.nest(own);
-        Batch::feed(feed, &self.device, &*self.model, with_gradient, learning);
+        Batch::feed(feed, &self.device, &self.model, with_gradient, learning);
         Ok(())
     }
 
-    /// The vectors of the sequences that were fed to the tape, one f32 row each. `dropout` is BERT's own.
+    /// The vectors of the sequences that were fed to the tape, one f32 row each. `dropout` is the model's own, which decoders lack.
     pub fn forward(&self, tape: &Tape, dropout: f32) -> Result<Var> {
         self.forward_training(tape, dropout, false)
     }

@@ -8,10 +8,10 @@ use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 use serde_json::{Value, json};
 
-use super::checkpoint::TokenizerFiles;
+use super::tokenizer_files::{JSON_FILE, SETTINGS_FILE};
 use super::trained::SOFT_PROMPTS_NAME;
 use super::weights::Weights;
-use super::{Encoder, EncoderConfig, NamedTensor, adapter};
+use super::{Encoder, EncoderConfig, Head, NamedTensor, adapter};
 use crate::Result;
 use crate::data::{read_json, write_atomically, write_json};
 use crate::error::InFile;
@@ -23,6 +23,10 @@ impl Encoder {
     ///
     /// An adapter belongs on the model as it was loaded, other adapters included.
     pub fn save(&self, folder: &Path) -> Result<()> {
+        self.save_with_head(folder, None)
+    }
+
+    pub(super) fn save_with_head(&self, folder: &Path, head: Option<Head>) -> Result<()> {
         fs::create_dir_all(folder).in_file(folder)?;
         let (prompts, tensors): (Vec<_>, Vec<_>) =
             self.tensors()?.into_iter().partition(|tensor| tensor.name == SOFT_PROMPTS_NAME);
@@ -30,9 +34,9 @@ impl Encoder {
             NamedTensor::write(&folder.join(SOFT_PROMPTS_FILE), "", &prompts)?;
         }
         if self.config.lora_rank > 0 {
-            self.save_adapter(folder, &tensors)
+            self.save_adapter(folder, &tensors, head)
         } else {
-            self.save_model(folder, tensors)
+            self.save_model(folder, tensors, head.is_some())
         }
     }
 
@@ -47,60 +51,82 @@ impl Encoder {
         self.trained.restore(&Weights::open(&folder.to_string_lossy(), &files)?)
     }
 
-    fn save_adapter(&self, folder: &Path, tensors: &[NamedTensor]) -> Result<()> {
+    fn save_adapter(&self, folder: &Path, tensors: &[NamedTensor], head: Option<Head>) -> Result<()> {
         // Each module's name from after its layer's number.
         let modules = tensors.iter().filter_map(|tensor| {
             tensor.name.split(".lora_").next()?.rsplit(char::is_numeric).next()?.strip_prefix('.')
         });
         let EncoderConfig { lora_rank, lora_alpha, lora_dropout, .. } = self.config;
+        // A head is frozen under an adapter. Naming its task would have peft look for it in the adapter.
+        let (task, prefix) = match head {
+            Some(_) => (None, self.checkpoint.family.prefix),
+            None => (Some("FEATURE_EXTRACTION"), ""),
+        };
         let config = json!({
             "peft_type": "LORA",
-            "task_type": "FEATURE_EXTRACTION",
+            "task_type": task,
             "base_model_name_or_path": self.checkpoint.base,
             "target_modules": modules.collect::<BTreeSet<_>>(),
             "r": lora_rank,
             "lora_alpha": lora_alpha,
             "lora_dropout": lora_dropout,
         });
-        NamedTensor::write(&folder.join(adapter::WEIGHTS_FILE), "base_model.model.", tensors)?;
+        NamedTensor::write(
+            &folder.join(adapter::WEIGHTS_FILE),
+            &format!("base_model.model.{prefix}"),
+            tensors,
+        )?;
         write_json(&folder.join(adapter::CONFIG_FILE), &config)
     }
 
-    fn save_model(&self, folder: &Path, trained: Vec<NamedTensor>) -> Result<()> {
+    fn save_model(&self, folder: &Path, trained: Vec<NamedTensor>, has_head: bool) -> Result<()> {
         let mut trained: HashMap<_, _> =
             trained.into_iter().map(|tensor| (tensor.name, tensor.values)).collect();
         let original = self.checkpoint.open()?;
         let mut tensors = Vec::new();
-        // What did not train is kept too, such as the pooler, but not a task's head.
+        let family = self.checkpoint.family;
+        // What did not train is kept too, such as the pooler, but not a head that was not loaded.
         for (name, (stored, updates)) in &original.tensors {
-            let is_encoder = ["embeddings.", "encoder.", "pooler.", "embed_tokens.", "layers.", "norm."]
-                .iter()
-                .any(|part| name.starts_with(part));
-            if is_encoder && stored.is_float() {
+            let is_encoder = family.parts.iter().any(|part| name.starts_with(part));
+            if (is_encoder || trained.contains_key(name)) && stored.is_float() {
+                let prefix = if is_encoder && has_head { family.prefix } else { "" };
                 let mut values = trained.remove(name).unwrap_or_default();
                 if values.len() < stored.shape().iter().product() {
                     values.extend(&stored.values::<f32>(updates)?[values.len()..]);
                 }
-                tensors.push(NamedTensor { name: name.clone(), shape: stored.shape().to_vec(), values });
+                tensors.push(NamedTensor {
+                    name: format!("{prefix}{name}"),
+                    shape: stored.shape().to_vec(),
+                    values,
+                });
             }
         }
         NamedTensor::write(&folder.join("model.safetensors"), "", &tensors)?;
 
         let mut config: Value = read_json(&self.checkpoint.config_file)?;
         if let Some(config) = config.as_object_mut() {
-            config.retain(|key, _| !["architectures", "torch_dtype", "dtype"].contains(&key.as_str()));
+            config.retain(|key, _| match key.as_str() {
+                "torch_dtype" | "dtype" => false,
+                "architectures" => has_head,
+                _ => true,
+            });
             config.entry("model_type").or_insert("bert".into());
         }
         write_json(&folder.join("config.json"), &config)?;
-        let tokenizer = match &self.checkpoint.tokenizer {
-            TokenizerFiles::Json(path) => read_json(path)?,
-            TokenizerFiles::Vocabulary { .. } => self.tokenizer.to_json(),
-        };
-        write_json(&folder.join("tokenizer.json"), &tokenizer)?;
-        // transformers takes these from here, whatever tokenizer.json says.
+        self.save_tokenizer(folder)
+    }
+
+    fn save_tokenizer(&self, folder: &Path) -> Result<()> {
+        let tokenizer = self.tokenizer.to_json();
+        write_json(&folder.join(JSON_FILE), &tokenizer)?;
+        let mut settings = self.checkpoint.tokenizer.read_settings()?.0;
+        // transformers takes these from the settings, whatever tokenizer.json says.
         let normalizer = &tokenizer["normalizer"];
-        let settings = json!({"do_lower_case": normalizer["lowercase"] == true, "strip_accents": normalizer["strip_accents"]});
-        write_json(&folder.join("tokenizer_config.json"), &settings)
+        if normalizer["type"] == "BertNormalizer" && settings.is_object() {
+            settings["do_lower_case"] = normalizer["lowercase"].clone();
+            settings["strip_accents"] = normalizer["strip_accents"].clone();
+        }
+        write_json(&folder.join(SETTINGS_FILE), &settings)
     }
 }
 

@@ -12,6 +12,8 @@ pub struct Sequence {
     pub(super) pooled: Range<usize>,
     /// What lies between the entities, the head and the tail. In a plain text, each is all of it.
     pub(super) parts: [Range<usize>; 3],
+    /// Where the tokens of the second type start, in a pair of texts.
+    pub(super) second_text: Option<usize>,
     pub(super) cut: bool,
 }
 

@@ -22,6 +22,11 @@ impl Axis {
         Self { runs, run, padded_run }
     }
 
+    /// Each half of a head is padded by itself, so that RoPE's pairs stay half a head apart.
+    pub fn rotary_heads(count: usize, size: usize, padded_size: usize) -> Self {
+        Self::padded(2 * count, size / 2, padded_size / 2)
+    }
+
     pub fn in_file(self) -> usize {
         self.runs * self.run
     }
@@ -75,6 +80,13 @@ impl Stack {
     /// Vectors end to end, in one row.
     pub fn vector(parts: impl IntoIterator<Item = (String, Axis)>) -> Self {
         Self { parts: parts.into_iter().collect(), cols: None, transposed: true, first_of: None }
+    }
+
+    /// The weights of some modules, which are vectors if they have no columns, and their biases.
+    pub fn weight_and_bias(modules: &[String], rows: Axis, cols: Option<Axis>) -> [Self; 2] {
+        let named = |kind: &'static str| modules.iter().map(move |module| (format!("{module}.{kind}"), rows));
+        let weight = cols.map_or(Self::vector(named("weight")), |cols| Self::matrix(named("weight"), cols));
+        [weight, Self::vector(named("bias"))]
     }
 
     /// The first row of a matrix, as a vector.

@@ -9,7 +9,7 @@ use super::{Encoder, Pooling, SOFT_PROMPTS, Sequence, Tokenizer};
 use crate::data::Mention;
 use crate::{Error, Result};
 
-/// For BERT a mention is `[CLS] sentence v… head v… [MASK] v… tail v… [SEP]`, read at `[MASK]`, where every `v` is a
+/// For an encoder a mention is `[CLS] sentence v… head v… [MASK] v… tail v… [SEP]`, read at `[MASK]`, where every `v` is a
 /// different learned embedding. For a decoder it is `sentence The relation between " head " and " tail " is :`.
 #[derive(Clone)]
 pub struct Template {
@@ -59,8 +59,8 @@ impl Template {
                 .map(|v| tokenizer.first_soft_prompt + v as u32)
                 .collect()
         };
-        let from_mask = [vec![mask], gap(2), tokenizer.words(tail)?, gap(3)].concat();
-        let prompt = [gap(0), tokenizer.words(head)?, gap(1), from_mask.clone()].concat();
+        let from_mask = [vec![mask], gap(2), tokenizer.words_after_space(tail)?, gap(3)].concat();
+        let prompt = [gap(0), tokenizer.words_after_space(head)?, gap(1), from_mask.clone()].concat();
         let sequence = self.fit(mention, tokenizer.words_with_offsets(text)?, &prompt)?;
         let mask = sequence.ids.len() - 1 - from_mask.len();
         Ok(Sequence { pooled: mask..mask + 1, ..sequence })

@@ -1,19 +1,11 @@
 //! A checkpoint's own tokenizer.
 
-use std::path::Path;
 use std::sync::Arc;
-use std::{fs, panic};
 
-use serde::de::IgnoredAny;
 use serde_json::Value;
-use tokenizers::models::wordpiece::WordPiece;
-use tokenizers::normalizers::BertNormalizer;
-use tokenizers::pre_tokenizers::bert::BertPreTokenizer;
 use tokenizers::{Encoding, Offsets};
 
-use super::checkpoint::TokenizerFiles;
 use super::{Checkpoint, Pooling, Sequence};
-use crate::data::read_json;
 use crate::error::InFile;
 use crate::{Error, Result};
 
@@ -25,34 +17,31 @@ pub struct Tokenizer {
     frame: [Vec<u32>; 2],
     /// Whether a mean leaves out those before it.
     skips_opening: bool,
-    /// BERT's.
+    /// The tokens between the texts of a pair.
+    separator: Vec<u32>,
+    /// Whether the second text of a pair has a token type of its own.
+    has_types: bool,
+    unknown: Option<u32>,
+    /// An encoder's. A decoder has none.
     pub(super) mask: Option<u32>,
     pub(super) first_soft_prompt: u32,
 }
 
 impl Tokenizer {
     pub(super) fn load(checkpoint: &Checkpoint) -> Result<Self> {
-        let (path, mut inner) = match &checkpoint.tokenizer {
-            TokenizerFiles::Json(path) => (path, from_json(path)?),
-            TokenizerFiles::Vocabulary { words, settings } => {
-                (words, word_piece(words, settings.as_deref())?)
-            }
-        };
-        inner.with_padding(None).with_truncation(None).in_file(path)?;
+        let path = &checkpoint.tokenizer.path;
+        let settings = checkpoint.tokenizer.read_settings()?;
+        let mut inner = checkpoint.tokenizer.build(&settings, checkpoint.is_decoder())?;
         let size = inner.get_vocab(true).into_values().max().map_or(0, |last| last as usize + 1);
-        let rows = checkpoint.architecture.vocabulary();
+        let rows = checkpoint.outline().vocabulary;
         if size > rows {
             return Err(Error::file(
                 path,
                 format!("the tokenizer has {size} tokens, but the model only {rows}"),
             ));
         }
-        let id = |token| {
-            inner.token_to_id(token).ok_or_else(|| Error::file(path, format!("there is no {token} token")))
-        };
         let encode = |text: &str, framed| inner.encode(text, framed).in_file(path);
         let frame = match &checkpoint.preset {
-            _ if !checkpoint.is_decoder() => [vec![id("[CLS]")?], vec![id("[SEP]")?]],
             Some(preset) => {
                 let ids = |pieces: &[String]| {
                     let encodings: Vec<_> =
@@ -72,10 +61,38 @@ impl Tokenizer {
                 ]
             }
         };
-        let mask = (!checkpoint.is_decoder()).then(|| id("[MASK]")).transpose()?;
+        let special = |key, usual| settings.special_token(&inner, key, usual).map(|(_, id)| id);
+        let mask = (!checkpoint.is_decoder()).then(|| special("mask_token", ["[MASK]", "<mask>"]));
+        let mask = mask.transpose().in_file(path)?;
+        let unknown = special("unk_token", ["[UNK]", "<unk>"]).ok();
+        let empty_pair = inner.encode(("", ""), true).in_file(path)?;
+        let between = frame[0].len()..empty_pair.len().saturating_sub(frame[1].len());
         inner.set_encode_special_tokens(true);
-        let skips_opening = checkpoint.preset.is_some();
-        Ok(Self { inner: Arc::new(inner), frame, skips_opening, mask, first_soft_prompt: rows as u32 })
+        Ok(Self {
+            inner: Arc::new(inner),
+            frame,
+            skips_opening: checkpoint.preset.is_some(),
+            separator: empty_pair.get_ids().get(between).unwrap_or_default().into(),
+            has_types: empty_pair.get_type_ids().last() == Some(&1),
+            unknown,
+            mask,
+            first_soft_prompt: rows as u32,
+        })
+    }
+
+    /// Two texts as the model's classifier takes them. The first is cut so that the whole has at most `max_tokens`.
+    pub fn pair(&self, first: &str, second: &str, pooling: Pooling, max_tokens: usize) -> Result<Sequence> {
+        let first = self.words(first)?;
+        let second = self.words(second)?;
+        let fixed = self.frame_length() + self.separator.len() + second.len();
+        let room = max_tokens.checked_sub(fixed).ok_or_else(|| {
+            Error::Input(format!("the second text of a pair takes {fixed} tokens, more than {max_tokens}"))
+        })?;
+        let kept = &first[..first.len().min(room)];
+        let sequence =
+            self.frame(&[kept, &self.separator, &second].concat(), pooling, kept.len() < first.len())?;
+        let second_start = self.opening_length() + kept.len() + self.separator.len();
+        Ok(Sequence { second_text: self.has_types.then_some(second_start), ..sequence })
     }
 
     /// The text between the model's special tokens, cut so that the whole has at most `max_tokens`.
@@ -100,8 +117,7 @@ impl Tokenizer {
             return false;
         }
         let Ok((ids, offsets)) = self.words_with_offsets(text) else { return false };
-        let unknown = ["[UNK]", "<unk>"].map(|token| self.id(token));
-        let lost = ids.iter().zip(offsets).filter(|(id, _)| unknown.contains(&Some(**id)));
+        let lost = ids.iter().zip(offsets).filter(|(id, _)| self.unknown == Some(**id));
         2 * lost.map(|(_, (start, end))| letters(text.get(start..end).unwrap_or_default())).sum::<usize>()
             >= letters(text)
     }
@@ -113,6 +129,10 @@ impl Tokenizer {
 
     pub(super) fn id(&self, token: &str) -> Option<u32> {
         self.inner.token_to_id(token)
+    }
+
+    pub(super) fn separator(&self) -> &[u32] {
+        &self.separator
     }
 
     pub(super) fn opening_length(&self) -> usize {
@@ -133,17 +153,29 @@ impl Tokenizer {
             Pooling::Last => last..ids.len(),
         };
         let parts = std::array::from_fn(|_| self.frame[0].len().min(last)..ids.len());
-        Ok(Sequence { ids, pooled, parts, cut })
+        Ok(Sequence { ids, pooled, parts, second_text: None, cut })
     }
 
     pub(super) fn words(&self, text: &str) -> Result<Vec<u32>> {
-        Ok(self.inner.encode_fast(text, false).map_err(cannot_tokenize)?.get_ids().to_vec())
+        Ok(self.plain_ids(&self.inner.encode_fast(text, false).map_err(cannot_tokenize)?))
     }
 
-    /// The same, and the bytes of `text` that each token covers.
+    /// The same for text that goes on from other text. In a byte-level vocabulary, the space is part of the first word.
+    pub(super) fn words_after_space(&self, text: &str) -> Result<Vec<u32>> {
+        self.words(&format!(" {text}"))
+    }
+
+    /// The same as [`words`](Self::words), and the bytes of `text` that each token covers.
     pub(super) fn words_with_offsets(&self, text: &str) -> Result<(Vec<u32>, Vec<Offsets>)> {
         let encoding = self.inner.encode(text, false).map_err(cannot_tokenize)?;
-        Ok((encoding.get_ids().to_vec(), encoding.get_offsets().to_vec()))
+        Ok((self.plain_ids(&encoding), encoding.get_offsets().to_vec()))
+    }
+
+    /// XLM-R's vocabulary lists its special tokens among the pieces of words, so text can spell them.
+    fn plain_ids(&self, encoding: &Encoding) -> Vec<u32> {
+        let is_special = |id| self.mask == Some(id) || self.frame.iter().any(|side| side.contains(&id));
+        let stand_in = self.unknown.filter(|_| self.mask.is_some());
+        encoding.get_ids().iter().map(|&id| stand_in.filter(|_| is_special(id)).unwrap_or(id)).collect()
     }
 
     pub(super) fn to_json(&self) -> Value {
@@ -153,32 +185,4 @@ impl Tokenizer {
 
 fn cannot_tokenize(error: tokenizers::Error) -> Error {
     Error::Input(format!("cannot tokenise: {error}"))
-}
-
-/// The tokenizers crate panics on some damaged files. The commonest, a truncated one, is caught before it gets there.
-fn from_json(path: &Path) -> Result<tokenizers::Tokenizer> {
-    let damaged =
-        |reason: String| Error::file(path, format!("it is truncated or damaged ({reason}); fetch it again"));
-    let bytes = fs::read(path).in_file(path)?;
-    serde_json::from_slice::<IgnoredAny>(&bytes).map_err(|error| damaged(error.to_string()))?;
-    let parsed = panic::catch_unwind(|| tokenizers::Tokenizer::from_bytes(&bytes));
-    parsed
-        .unwrap_or_else(|_| Err("a part of it is malformed".into()))
-        .map_err(|error| damaged(error.to_string()))
-}
-
-/// What transformers' `BertTokenizer` makes of a bare vocabulary.
-fn word_piece(words: &Path, settings: Option<&Path>) -> Result<tokenizers::Tokenizer> {
-    let settings: Value = settings.map(read_json).transpose()?.unwrap_or_default();
-    let flag = |key: &str| settings[key].as_bool();
-    let normalizer = BertNormalizer::new(
-        true,
-        flag("tokenize_chinese_chars").unwrap_or(true),
-        flag("strip_accents"),
-        flag("do_lower_case").unwrap_or(true),
-    );
-    let mut tokenizer =
-        tokenizers::Tokenizer::new(WordPiece::from_file(&words.to_string_lossy()).build().in_file(words)?);
-    tokenizer.with_normalizer(Some(normalizer)).in_file(words)?.with_pre_tokenizer(Some(BertPreTokenizer));
-    Ok(tokenizer)
 }

@@ -1,22 +1,21 @@
-//! Tensors from safetensors files, with adapters merged in.
+//! Tensors from safetensors and PyTorch files, with adapters merged in.
 
 use std::borrow::Cow;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use bytemuck::Pod;
 use half::slice::HalfFloatSliceExt;
 use half::{bf16, f16};
-use memmap2::Mmap;
 use rand::rngs::ChaCha8Rng;
 use rand::{RngExt, SeedableRng};
 use rayon::prelude::*;
-use safetensors::tensor::TensorInfo;
-use safetensors::{Dtype, SafeTensors};
+use safetensors::Dtype;
 
 use super::adapter::Update;
-use crate::engine::map_file;
+use super::models::canonical;
+use super::weight_file::{self, Contents};
 use crate::{Error, Result};
 
 /// A type that weights are read as.
@@ -39,53 +38,50 @@ impl Float for bf16 {
     }
 }
 
-/// One tensor of a mapped file.
+/// One tensor of a file.
 #[derive(Clone)]
 pub struct Stored {
     pub name: String,
-    /// The file's path and contents, and where its data starts.
-    file: Arc<(PathBuf, Mmap, usize)>,
-    info: TensorInfo,
+    path: Arc<PathBuf>,
+    entry: weight_file::Entry,
 }
 
 impl Stored {
     /// The tensors of a file, in the order of their names.
     pub fn all(path: &Path) -> Result<Vec<Self>> {
-        let contents = map_file(path)?;
-        let (header_bytes, header) = SafeTensors::read_metadata(&contents).map_err(|error| {
-            Error::file(path, format!("the checkpoint is truncated or damaged ({error}); fetch it again"))
-        })?;
-        let file = Arc::new((path.to_owned(), contents, size_of::<u64>() + header_bytes));
-        let tensors: BTreeMap<_, _> = header.tensors().into_iter().collect();
-        Ok(tensors
-            .into_iter()
-            .map(|(name, info)| Self { name, file: file.clone(), info: info.clone() })
-            .collect())
+        let shared_path = Arc::new(path.to_owned());
+        let entries = weight_file::entries(path)?.into_iter();
+        Ok(entries.map(|(name, entry)| Self { name, path: shared_path.clone(), entry }).collect())
     }
 
     pub fn shape(&self) -> &[usize] {
-        &self.info.shape
+        &self.entry.shape
     }
 
     pub fn is_float(&self) -> bool {
-        matches!(self.info.dtype, Dtype::F32 | Dtype::F16 | Dtype::BF16)
+        self.entry.float_type.is_ok()
     }
 
     pub fn refuse(&self, message: impl std::fmt::Display) -> Error {
-        Error::file(&self.file.0, format!("{} {message}", self.name))
+        Error::file(&self.path, format!("{} {message}", self.name))
     }
 
     /// The file's own memory if it has this type and nothing to add. Otherwise only a few rows at a time are f32.
     pub fn values<T: Float>(&self, updates: &[Update]) -> Result<Cow<'_, [T]>> {
         const BAND: usize = 64;
-        let (_, contents, start) = &*self.file;
-        let TensorInfo { dtype, shape, data_offsets } = &self.info;
-        let bytes = &contents[start + data_offsets.0..start + data_offsets.1];
-        if !self.is_float() {
-            return Err(self.refuse(format!("is stored as {dtype}; relata reads F32, F16 and BF16")));
-        }
-        if let (true, Ok(values)) =
-            (*dtype == T::STORED && updates.is_empty(), bytemuck::try_cast_slice(bytes))
+        let shape = self.shape();
+        let unreadable = |other| self.refuse(format!("is stored as {other}; relata reads F32, F16 and BF16"));
+        let dtype = self.entry.float_type.as_ref().map_err(unreadable)?;
+        let bytes = match &self.entry.contents {
+            Contents::Mapped(file, range) => Cow::Borrowed(&file[range.clone()]),
+            Contents::Pickled(tensor) => {
+                Cow::Owned(tensor.read().map_err(|error| self.refuse(format!("is damaged ({error})")))?)
+            }
+        };
+        if let Cow::Borrowed(bytes) = bytes
+            && *dtype == T::STORED
+            && updates.is_empty()
+            && let Ok(values) = bytemuck::try_cast_slice(bytes)
         {
             return Ok(Cow::Borrowed(values));
         }
@@ -155,11 +151,4 @@ impl Weights {
         }
         stored.values(updates)
     }
-}
-
-/// peft and task heads each wrap a model in a prefix, and the first BERTs keep TensorFlow's names for norms.
-pub fn canonical(name: &str) -> String {
-    let bare =
-        name.trim_start_matches("base_model.").trim_start_matches("model.").trim_start_matches("bert.");
-    bare.replace(".gamma", ".weight").replace(".beta", ".bias")
 }

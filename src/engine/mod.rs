@@ -49,7 +49,7 @@ pub use var::Var;
 pub use self::{
     adam::Adam,
     cuda::{Build, Driver, GpuInfo},
-    ops::{Contrast, Dense, Heads, Likeness, Lookup, Lora, Norm, Rotary},
+    ops::{Activation, Contrast, Dense, HeadNorm, Heads, Likeness, Lookup, Lora, Norm, Rotary},
     parameter::{Initial, Parameter, Parameters, Snapshot},
     profile::Profile,
     replay::Replay,

@@ -210,6 +210,11 @@ impl Tensor {
         Ok(values)
     }
 
+    /// On the CPU, two such tensors cannot be borrowed at once, even if their elements differ.
+    pub(super) fn shares_buffer_with(&self, other: &Self) -> bool {
+        Rc::ptr_eq(&self.buffer.memory, &other.buffer.memory)
+    }
+
     pub(super) fn bytes(&self) -> usize {
         self.count() * self.dtype.size()
     }

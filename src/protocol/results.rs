@@ -97,6 +97,9 @@ pub struct Results {
     /// That of the entities' places, if the method reads them.
     #[serde(default)]
     pub places_sha256: String,
+    /// The model's commit on the Hub, unless it came from a folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model_commit: Option<String>,
     /// The data's relations. Runs refer to them by number, from 0.
     #[serde(default)]
     pub relations: Vec<Relation>,
@@ -164,6 +167,7 @@ impl Results {
             unusual_keys: Vec::new(),
             data_sha256,
             places_sha256: String::new(),
+            model_commit: None,
             relations: Vec::new(),
             dealt: None,
             device: String::new(),

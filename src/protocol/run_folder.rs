@@ -48,6 +48,11 @@ impl RunFolder {
         if !results.runs.is_empty() {
             require_same(&self.path, (&(), &results.places_sha256), (&(), &places), "")?;
         }
+        let commit = checkpoint.commit();
+        if results.runs.is_empty() {
+            results.model_commit = commit.map(String::from);
+        }
+        require_same_commit(&self.path, results.model_commit.as_deref(), commit)?;
         results.places_sha256 = places;
         results.relations = benchmark.relations.clone();
         results.dealt = benchmark.dealt.clone();
@@ -79,6 +84,19 @@ impl RunFolder {
     /// The folder for the adapter that a seed trains.
     pub fn adapter(&self, seed: u64) -> PathBuf {
         self.path.with_file_name(format!("adapter-{seed}"))
+    }
+}
+
+/// Refuses to go on with a model that has changed on the Hub.
+pub(super) fn require_same_commit(path: &Path, earlier: Option<&str>, now: Option<&str>) -> Result<()> {
+    match earlier.zip(now) {
+        Some((earlier, now)) if earlier != now => Err(Error::file(
+            path,
+            format!(
+                "these results were made with commit {earlier} of the model, not {now}; choose another --out"
+            ),
+        )),
+        _ => Ok(()),
     }
 }
 

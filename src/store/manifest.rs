@@ -53,6 +53,9 @@ pub struct Contents {
     /// Whether the base is itself a trained model, since the original could not be found.
     #[serde(default)]
     pub base_has_trained: bool,
+    /// The commit on the Hub that the base was copied from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model_commit: Option<String>,
 }
 
 impl Manifest {

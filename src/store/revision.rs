@@ -194,6 +194,8 @@ impl Revision {
                 Some(old) if *origin == Origin::StoredModel => old.model.clone(),
                 _ => staging.add_part("model", |folder| encoder.save(folder))?,
             };
+            let earlier_commit = old.as_ref().and_then(|old| old.model_commit.clone());
+            let model_commit = encoder.checkpoint().commit().map(String::from).or(earlier_commit);
             let is_own_base = trained_on.is_none() && config.encoder.lora_rank == 0;
             let (base, base_has_trained) = match (*origin, old) {
                 (Origin::NewBase { has_trained: false }, _) if is_own_base => (None, false),
@@ -211,6 +213,7 @@ impl Revision {
                 base,
                 trained_on: trained_on.clone(),
                 base_has_trained,
+                model_commit,
             })
         })
     }

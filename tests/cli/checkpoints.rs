@@ -111,8 +111,8 @@ fn unsupported_models_are_refused_by_name() {
     for (old, new, message) in [
         (
             r#""model_type": "bert""#,
-            r#""model_type": "roberta""#,
-            r#"model_type "roberta", which is not supported"#,
+            r#""model_type": "mpnet""#,
+            r#"model_type "mpnet", which is not supported: relata runs bert, roberta, xlm-roberta, distilbert"#,
         ),
         (r#""gelu""#, r#""relu""#, r#"hidden_act "relu", which is not supported"#),
         (

@@ -69,7 +69,7 @@ fn llama_3_scaling_is_read_in_both_layouts() {
 #[test]
 fn what_is_not_implemented_is_refused_by_name() {
     for (file, keys, message) in [
-        ("config.json", json!({"model_type": "qwen2"}), r#"model_type "qwen2", which is not supported"#),
+        ("config.json", json!({"model_type": "gemma"}), r#"model_type "gemma", which is not supported"#),
         ("config.json", json!({"rope_parameters": {"rope_type": "yarn"}}), r#"rope_type "yarn""#),
         ("config.json", json!({"rope_scaling": {"type": "linear", "factor": 2}}), r#"rope_type "linear""#),
         ("config.json", json!({"attention_bias": true}), "attention_bias true"),

@@ -17,6 +17,7 @@ mod embed;
 #[cfg(target_os = "linux")]
 mod emulated_gpu;
 mod episodic;
+mod families;
 mod formats;
 #[cfg(target_os = "linux")]
 mod gpu_libraries;
@@ -40,6 +41,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Stdio};
 
 use assert_cmd::Command;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -169,12 +171,16 @@ fn skip(what: &str) {
 
 /// What `load_saved.py` prints, if `RELATA_TEST_PYTHON` names a Python that has transformers and peft.
 fn python_vector(sandbox: &Sandbox, arguments: &[&str]) -> Option<Vec<f32>> {
+    python_output(sandbox, "tests/cli/load_saved.py", arguments)
+}
+
+fn python_output<T: DeserializeOwned>(sandbox: &Sandbox, script: &str, arguments: &[&str]) -> Option<T> {
     let Some(python) = std::env::var_os("RELATA_TEST_PYTHON") else {
         skip("loading in Python, since RELATA_TEST_PYTHON is not set");
         return None;
     };
     let mut command = Command::new(python);
-    command.current_dir(sandbox.path("")).arg(common::project("tests/cli/load_saved.py")).args(arguments);
+    command.current_dir(sandbox.path("")).arg(common::project(script)).args(arguments);
     Some(serde_json::from_str(&succeeds(&mut command).0).unwrap())
 }
 

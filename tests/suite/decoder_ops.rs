@@ -1,19 +1,50 @@
-//! The cases of the ops that decoders and adapters add.
+//! The cases of the ops that decoders, ModernBERT, task heads and adapters add.
 
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use relata::engine::{Dense, Lora, Norm, Parameter, Rotary, Tensor};
+use relata::engine::{Activation, DType, Dense, HeadNorm, Lora, Norm, Parameter, Rotary, Tensor};
 
 use super::case::Kind::{Activations, F32, Weight};
 use super::case::{Case, Input, random};
 use super::ops::{dropout, rows, spans, width};
 
-pub fn swiglu() -> impl Strategy<Value = Case> {
-    (rows(100), width(), select(&[1.0, 8.0, 100.0]), random()).prop_map(
-        |((rows, learning), cols, spread, mut random)| {
+pub fn gated() -> impl Strategy<Value = Case> {
+    (rows(100), width(), select(&[1.0, 8.0, 100.0]), any::<bool>(), random()).prop_map(
+        |((rows, learning), cols, spread, is_gelu, mut random)| {
             let x = Input::normal(Activations, (rows, 2 * cols), spread, &mut random).gradient_rows(learning);
-            Case::new((rows, learning, cols, spread), vec![x], |tape, x| tape.swiglu(&x.vars[0]))
+            Case::new((rows, learning, cols, spread, is_gelu), vec![x], move |tape, x| {
+                if is_gelu { tape.geglu(&x.vars[0]) } else { tape.swiglu(&x.vars[0]) }
+            })
+        },
+    )
+}
+
+pub fn head_norm() -> impl Strategy<Value = Case> {
+    (rows(40), select(&[32, 64, 128]), 1..5usize, 0..3usize, 0..16usize, random()).prop_map(
+        |((rows, learning), head_size, normed, copied, padding, mut random)| {
+            let x = Input::normal(Activations, (rows, (normed + copied) * head_size), 2.0, &mut random);
+            let gamma = Input::normal(F32, (1, normed * head_size), 1.0, &mut random).values;
+            let name = (rows, learning, head_size, normed, copied, padding);
+            Case::new(name, vec![x.gradient_rows(learning)], move |tape, x| {
+                let gamma = Tensor::from_f32(tape.device(), 1, gamma.len(), &gamma)?;
+                let norm = HeadNorm { gamma, head_size, unpadded_size: head_size - padding, epsilon: 0.1 };
+                tape.head_norm(&x.vars[0], &norm)
+            })
+        },
+    )
+}
+
+/// Through f32 and back, as a classifier's head goes. No value is near ReLU's corner.
+pub fn activation() -> impl Strategy<Value = Case> {
+    (rows(40), width(), select(&[Activation::Tanh, Activation::Relu]), random()).prop_map(
+        |((rows, learning), cols, activation, mut random)| {
+            let mut x = Input::normal(Activations, (rows, cols), 1.5, &mut random).gradient_rows(learning);
+            x.values.iter_mut().filter(|value| value.abs() < 0.01).for_each(|value| *value = 0.5);
+            Case::new((rows, learning, cols, activation), vec![x], move |tape, x| {
+                let wide = tape.convert(&x.vars[0], DType::F32)?;
+                tape.activate(&tape.convert(&wide, tape.device().activation_type())?, activation)
+            })
         },
     )
 }

@@ -6,6 +6,7 @@ mod baselines;
 pub mod case;
 pub mod decoder_ops;
 pub mod episode_ops;
+mod families;
 mod fixture;
 mod hpcl;
 mod methods;
@@ -18,6 +19,7 @@ pub use adapters::{
     mistral_with_adapters_matches_peft,
 };
 pub use baselines::{distillation_matches_pytorch, mutual_information_matches_pytorch};
+pub use families::{encoders_and_their_heads_match_transformers, qwen_matches_peft};
 pub use fixture::{loss_and_gradients_match_pytorch, vectors_match_transformers};
 pub use hpcl::hpcl_matches_pytorch;
 pub use ops::large_cosines_have_the_accuracy_of_f32;
@@ -42,7 +44,7 @@ macro_rules! suite {
             suite!(ops: linear, gelu, norm, embedding, attention, gather, pool, shared_input, weight_as_input);
             suite!(ops: cosine, info_nce, margin, triplet);
             suite!(baseline_ops: drop_out, divergence, own_share, hard_triplet);
-            suite!(decoder_ops: rms_norm, rope, swiglu, lora);
+            suite!(decoder_ops: rms_norm, head_norm, rope, gated, activation, lora);
             suite!(episode_ops: local_pool, cross_attention, prototypes, episode_scores, rearranging);
             suite!(on 1 cards: adam_matches_the_textbook, clusters_match_the_textbook, clustering_survives_nan);
         }
@@ -55,6 +57,8 @@ macro_rules! suite {
             distillation_matches_pytorch,
             loss_and_gradients_match_pytorch,
             hpcl_matches_pytorch,
+            encoders_and_their_heads_match_transformers,
+            qwen_matches_peft,
             mistral_with_adapters_matches_peft,
             bert_with_an_adapter_matches_peft
         );

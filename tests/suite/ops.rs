@@ -95,9 +95,9 @@ pub fn embedding() -> impl Strategy<Value = Case> {
         let rows: Vec<_> =
             (0..tokens).map(|_| [(); 2].map(|()| random.random_range(-1..table_rows))).collect();
         let mut case = Case::new((tokens, learning, table_rows, cols), vec![table], |tape, x| {
-            tape.embed(&x.weights[0], Lookup::fed(tape))
+            tape.embed(&x.weights[0], Lookup::WORDS)
         });
-        Lookup::feed(&mut case.feed, &rows, learning);
+        Lookup::WORDS.feed(&mut case.feed, &rows, learning);
         case
     })
 }

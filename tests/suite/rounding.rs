@@ -20,6 +20,8 @@ pub const BERT: Roundings = Roundings(2 + 2 * (4 + 4 + 2 + 1 + 2));
 pub const ADAPTED: Roundings = Roundings(BERT.0 + 2 * (1 + 4 * 4));
 /// A method's heads alone: at most three weights, their products, GELU and a norm.
 pub const HEADS: Roundings = Roundings(3 + 3 + 1 + 1);
+/// An encoder and its head. ModernBERT rounds twice more in a layer, for RoPE and a residual, and has a final norm.
+pub const WITH_HEAD: Roundings = Roundings(BERT.0 + 2 * 2 + 1 + HEADS.0);
 
 impl Roundings {
     /// The relative error of a vector that the model gives, and of a loss made from such vectors.

@@ -52,13 +52,13 @@ pub fn adam_matches_the_textbook(device: &Device) {
                     let row = random.random_range(0..rows);
                     let upstream = normal(1, &mut random);
                     feed.adam_step(step, 0.1);
-                    Lookup::feed(&mut feed, &[[row as i32, -1]], 1);
+                    Lookup::WORDS.feed(&mut feed, &[[row as i32, -1]], 1);
                     let tape = Tape::training(device, &feed).unwrap();
                     let which = random.random_range(0..2usize);
                     let used = if which == 0 {
                         tape.slice(&dense.var, row..row + 1).unwrap()
                     } else {
-                        tape.embed(&table, Lookup::fed(&tape)).unwrap()
+                        tape.embed(&table, Lookup::WORDS).unwrap()
                     };
                     let gradient = Tensor::zeros(device, used.value.dtype(), 1, cols).unwrap();
                     gradient.set_f32(&upstream).unwrap();

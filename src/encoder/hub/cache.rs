@@ -1,6 +1,6 @@
 //! One model's part of the cache that Python's `huggingface_hub` keeps.
 //!
-//! `blobs/ETAG` holds a file, `snapshots/COMMIT/NAME` links to it, and `refs/main` names the latest commit.
+//! `blobs/ETAG` holds a file, `snapshots/COMMIT/NAME` links to it, and `refs/REVISION` names the commit of a branch or tag.
 
 use std::fs::{self, File};
 use std::io;
@@ -25,12 +25,18 @@ impl Cache {
         &self.folder
     }
 
-    pub fn commit(&self) -> Option<String> {
-        Some(fs::read_to_string(self.folder.join("refs/main")).ok()?.trim().to_owned())
+    pub fn commit(&self, revision: &str) -> Option<String> {
+        if is_commit(revision) {
+            return Some(revision.into());
+        }
+        Some(fs::read_to_string(self.folder.join("refs").join(revision)).ok()?.trim().to_owned())
     }
 
-    pub fn set_commit(&self, commit: &str) -> Result<()> {
-        write_atomically(&self.folder.join("refs/main"), commit.as_bytes())
+    pub fn set_commit(&self, revision: &str, commit: &str) -> Result<()> {
+        if is_commit(revision) {
+            return Ok(());
+        }
+        write_atomically(&self.folder.join("refs").join(revision), commit.as_bytes())
     }
 
     pub fn snapshot_file(&self, commit: &str, name: &str) -> PathBuf {
@@ -66,6 +72,10 @@ impl Cache {
                 .in_file(file)
         })
     }
+}
+
+fn is_commit(revision: &str) -> bool {
+    revision.len() == 40 && revision.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 #[cfg(unix)]

@@ -31,27 +31,36 @@ const OPTIONAL_FILE: &str = "tokenizer_config.json";
 
 pub struct Hub {
     id: String,
+    /// A branch, a tag or a commit.
+    revision: String,
     settings: Settings,
     cache: Cache,
     progress: Progress,
 }
 
 impl Hub {
-    pub fn new(id: &str, progress: Progress) -> Result<Self> {
+    pub fn new(source: &str, progress: Progress) -> Result<Self> {
+        let (id, revision) = source.split_once('@').unwrap_or((source, "main"));
         let is_name = |part: &str| {
             part.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
-        if !id.splitn(2, '/').all(is_name) {
-            return Err(Error::Model(format!("{id} is neither a folder nor a Hub id")));
+        if !id.splitn(2, '/').chain(revision.split('/')).all(is_name) {
+            return Err(Error::Model(format!("{source} is neither a folder nor a Hub id")));
         }
         let settings = Settings::from_environment();
-        Ok(Self { id: id.to_owned(), cache: Cache::new(&settings.cache, id), settings, progress })
+        Ok(Self {
+            id: id.into(),
+            revision: revision.into(),
+            cache: Cache::new(&settings.cache, id),
+            settings,
+            progress,
+        })
     }
 
     /// Runs `gather` on the cached files and, if those are not enough, on the Hub's.
     pub fn with_files<T>(&self, gather: impl Fn(Locate) -> Result<T>) -> Result<T> {
-        let commit = self.cache.commit();
+        let commit = self.cache.commit(&self.revision);
         let wanting = RefCell::new(Vec::new());
         let cached = gather(&|name| {
             let found = commit.as_ref().map_or(Ok(None), |commit| self.cached(commit, name));

@@ -18,14 +18,14 @@ impl Hub {
         let found = gather(&|name| self.fetch(&server, &commit, name))?;
         // Only now, so that an interrupted download leaves an older snapshot in use.
         if let Some(commit) = commit.get() {
-            self.cache.set_commit(commit)?;
+            self.cache.set_commit(&self.revision, commit)?;
         }
         Ok(found)
     }
 
     /// `commit` is that of the first file, which the others must share.
     fn fetch(&self, server: &Server, commit: &OnceCell<String>, name: &str) -> Result<Option<PathBuf>> {
-        let wanted = match (server.ask(&self.id, name), commit.get()) {
+        let wanted = match (server.ask(&self.id, &self.revision, name), commit.get()) {
             (Ok(wanted), _) => wanted,
             (Err(Failure::Status(StatusCode::NOT_FOUND)), Some(commit)) => {
                 write_atomically(&self.cache.absence_marker(commit, name), &[])?;
@@ -50,7 +50,11 @@ impl Hub {
 
     fn explain(&self, name: &str, failure: Failure) -> Error {
         let id = &self.id;
+        let revision = &self.revision;
         match failure {
+            Failure::Status(StatusCode::NOT_FOUND) if revision != "main" => Error::Download(format!(
+                "the Hub has no {name} of {id} at the revision {revision}; check both names"
+            )),
             Failure::Status(StatusCode::NOT_FOUND | StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN) => {
                 Error::Download(format!(
                     "{id} is not a folder, and the Hub will not serve its {name}; check the name, and if it is gated, \

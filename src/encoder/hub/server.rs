@@ -65,8 +65,8 @@ impl Server {
         }
     }
 
-    pub fn ask(&self, id: &str, name: &str) -> Result<Announced, Failure> {
-        let url = format!("{}/{id}/resolve/main/{name}", self.endpoint);
+    pub fn ask(&self, id: &str, revision: &str, name: &str) -> Result<Announced, Failure> {
+        let url = format!("{}/{id}/resolve/{}/{name}", self.endpoint, revision.replace('/', "%2F"));
         persist(|| self.ask_once(url.clone()), || 0)
     }
 

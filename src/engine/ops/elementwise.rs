@@ -17,13 +17,42 @@ impl Tape {
             inputs.iter().try_for_each(|input| tape.gradient_for(input)?.copy_from(&dy))
         }))
     }
+
+    /// The same values as f32 or as activations.
+    pub fn convert(&self, x: &Var, dtype: DType) -> Result<Var> {
+        if x.value.dtype() == dtype {
+            return Ok(x.clone());
+        }
+        let op = self.begin("convert", [x])?;
+        let y = self.scratch(dtype, x.value.rows(), x.value.cols())?;
+        convert_into(&y, &x.value)?;
+        let x = x.sink();
+        Ok(self.record(op, y, x.rows, move |tape, dy| convert_into(&tape.gradient_for(&x)?, &dy)))
+    }
+}
+
+/// One of the two is bf16, on a GPU.
+fn convert_into(to: &Tensor, from: &Tensor) -> Result<()> {
+    if to.dtype() == DType::Bf16 {
+        return round_into(to, from);
+    }
+    super::expect(to, DType::F32, from.shape());
+    super::expect_vector_rows(from, DType::Bf16);
+    let gpu = to.device().gpu().expect("only a GPU has bf16 activations");
+    let pieces = from.count() / 8;
+    gpu.launch(Launch::thread_per_item("widen_to_f32", pieces), &[to, from, &pieces])
 }
 
 /// `total += addend`
 pub fn add_into(total: &Tensor, addend: &Tensor) -> Result<()> {
     super::expect(addend, total.dtype(), total.shape());
     let Some(gpu) = total.device().gpu() else {
-        add_scaled(&mut total.write(), 1.0, &addend.read());
+        if total.shares_buffer_with(addend) {
+            let addend = addend.to_f32()?;
+            add_scaled(&mut total.write(), 1.0, &addend);
+        } else {
+            add_scaled(&mut total.write(), 1.0, &addend.read());
+        }
         return Ok(());
     };
     let kernel = if total.dtype() == DType::Bf16 { "add_bf16" } else { "add_f32" };

@@ -14,33 +14,36 @@ const CHUNK: usize = 32;
 /// With no more uses than this, few rows fill a chunk, and summing chunks is not worth its launch.
 const FEW_USES: usize = 4096;
 
-/// The rows that [`Tape::embed`] reads, and the order in which its backward pass visits them.
+/// The rows that [`Tape::embed`] reads, and the order in which its backward pass visits them, by their names in a feed.
+#[derive(Clone, Copy)]
 pub struct Lookup {
     /// Two rows a token; a negative one reads as zero.
-    rows: Tensor,
+    rows: &'static str,
     /// (row, token) for the tokens that get a gradient, sorted, so that each row has one writer.
-    uses: Tensor,
+    uses: &'static str,
 }
 
 impl Lookup {
+    /// For words and their positions.
+    pub const WORDS: Self = Self { rows: "embedding rows", uses: "embedding uses" };
+    /// For token types, in the same step.
+    pub const TYPES: Self = Self { rows: "type rows", uses: "type uses" };
+
     /// Feeds the table rows of each token. The first `gradient_tokens` tokens get a gradient.
-    pub fn feed(feed: &mut Feed, rows: &[[i32; 2]], gradient_tokens: usize) {
+    pub fn feed(self, feed: &mut Feed, rows: &[[i32; 2]], gradient_tokens: usize) {
         let tokens = rows[..gradient_tokens].iter().zip(0..);
         let mut uses: Vec<_> = tokens.flat_map(|(rows, token)| rows.map(|row| [row, token])).collect();
         uses.sort_unstable();
-        feed.array("embedding rows", rows.iter().flatten().copied());
-        feed.array("embedding uses", uses.into_iter().flatten());
-    }
-
-    /// What [`Lookup::feed`] fed to this tape.
-    pub fn fed(tape: &Tape) -> Self {
-        Self { rows: tape.input("embedding rows"), uses: tape.input("embedding uses") }
+        feed.array(self.rows, rows.iter().flatten().copied());
+        feed.array(self.uses, uses.into_iter().flatten());
     }
 }
 
 impl Tape {
     /// `y[token] = table[first row] + table[second row]`, as activations.
-    pub fn embed(&self, table: &Parameter, Lookup { rows, uses }: Lookup) -> Result<Var> {
+    pub fn embed(&self, table: &Parameter, lookup: Lookup) -> Result<Var> {
+        let rows = self.input(lookup.rows);
+        let uses = self.input(lookup.uses);
         let op = self.begin("embedding", [&table.var])?;
         let weights = table.var.clone();
         let Table { whole, first_trained, touched } =

@@ -1,6 +1,7 @@
 //! The ops. Each module holds one op's place on the tape, its launches and its CPU reference; its
 //! kernels are in the `kernels/*.cu` of the same name.
 
+mod activation;
 mod attention;
 mod cluster;
 mod column_sum;
@@ -11,8 +12,10 @@ mod dropout;
 mod elementwise;
 mod embedding;
 mod episode;
+mod gated;
 mod gelu;
 mod hard_triplet;
+mod head_norm;
 mod info_nce;
 mod linear;
 mod local_pool;
@@ -24,15 +27,16 @@ mod pool;
 mod rms_norm;
 mod rope;
 mod rows;
-mod swiglu;
 mod triplet;
 
+pub use activation::Activation;
 pub(super) use attention::GPU_HEAD_SIZES;
 pub use attention::Heads;
 pub(super) use column_sum::ColumnSum;
 pub(super) use elementwise::{add_into, add_mean, round_into};
 pub use embedding::Lookup;
 pub use episode::Likeness;
+pub use head_norm::HeadNorm;
 pub use info_nce::Contrast;
 pub use linear::Dense;
 pub use lora::Lora;

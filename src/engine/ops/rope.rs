@@ -29,6 +29,12 @@ impl Rotary {
         })
     }
 
+    /// RoPE's usual frequencies, in radians a position.
+    pub fn frequencies(theta: f32, head_size: usize) -> Vec<f32> {
+        let pairs = head_size / 2;
+        (0..pairs).map(|pair| theta.powf(pair as f32 / pairs as f32).recip()).collect()
+    }
+
     fn turn(&self, y: &Tensor, x: &Tensor, spans: &Tensor, direction: f32) -> Result<()> {
         let Self { turns, heads } = self;
         let (rows, cols) = x.shape();

@@ -38,6 +38,9 @@ pub struct Summary {
     pub config: EpisodicConfig,
     /// The digests of the training and the validation data.
     pub data_sha256: String,
+    /// The model's commit on the Hub, unless it came from a folder.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model_commit: Option<String>,
     /// Every validation, once training has finished. The saved weights are those of the best.
     pub validations: Vec<Validation>,
     /// The names and descriptions that training was given, those of other relations included.
@@ -81,7 +84,15 @@ impl TrainedFolder {
         let EpisodicConfig { encoder, hpcl, .. } = &self.summary.config;
         let checkpoint = match encoder.lora_rank {
             0 => Checkpoint::find(&self.path.to_string_lossy(), progress)?,
-            _ => Checkpoint::find_adapted(&encoder.model, &encoder.adapters, progress)?,
+            _ => {
+                // An adapter fits only the commit that it was trained on.
+                let is_pinned = encoder.model.contains('@') || Checkpoint::presets().contains(&encoder.model);
+                let model = match self.summary.model_commit.as_ref().filter(|_| !is_pinned) {
+                    Some(commit) => format!("{}@{commit}", encoder.model),
+                    None => encoder.model.clone(),
+                };
+                Checkpoint::find_adapted(&model, &encoder.adapters, progress)?
+            }
         };
         Hpcl::load(Encoder::load_as(&checkpoint, encoder, device)?, hpcl.clone(), &self.path)
     }

@@ -13,7 +13,7 @@ use crate::encoder::{Checkpoint, Encoder};
 use crate::engine::{Adam, Device, Snapshot};
 use crate::error::InFile;
 use crate::method::{Hpcl, HpclLoss, Random, Trainer};
-use crate::protocol::run_folder::require_same;
+use crate::protocol::run_folder::{require_same, require_same_commit};
 use crate::{Error, Result};
 
 /// How far training has come.
@@ -62,6 +62,7 @@ impl EpisodicTraining<'_> {
             format_version: Summary::FORMAT_VERSION,
             config: config.clone(),
             data_sha256,
+            model_commit: self.checkpoint.commit().map(String::from),
             validations: Vec::new(),
             relations,
         };
@@ -75,6 +76,11 @@ impl EpisodicTraining<'_> {
                     (&earlier.config, &earlier.data_sha256),
                     (config, &summary.data_sha256),
                     "save_seconds",
+                )?;
+                require_same_commit(
+                    &summary_file,
+                    earlier.model_commit.as_deref(),
+                    self.checkpoint.commit(),
                 )?;
             }
             if !earlier.validations.is_empty() {

@@ -1,12 +1,14 @@
-//! The `config.json` of Llama and Mistral, as transformers 4 and 5 write it.
+//! The `config.json` of a decoder, as transformers 4 and 5 write it.
 
 use std::f32::consts::TAU;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::architecture::ConfigFile;
+use super::MAX_ROTARY_TOKENS;
 use crate::Result;
+use crate::encoder::config_file::ConfigFile;
+use crate::engine::Rotary;
 use crate::error::InFile;
 
 #[derive(Clone, Debug, Deserialize)]
@@ -36,35 +38,29 @@ struct Llama3Scaling {
 }
 
 impl DecoderConfig {
-    /// The longest sequence that relata gives a decoder, whatever its context.
-    const MAX_TOKENS: usize = 4096;
-
-    pub fn read(file: &ConfigFile) -> Result<Self> {
+    /// `defaults` are those that transformers has for one family alone.
+    pub fn read(file: &ConfigFile, defaults: &Value) -> Result<Self> {
         file.only("hidden_act", "silu")?;
         ["attention_bias", "mlp_bias"].into_iter().try_for_each(|key| file.only(key, false))?;
-        ["layer_types", "partial_rotary_factor"]
-            .into_iter()
-            .try_for_each(|key| file.only(key, Value::Null))?;
+        file.only("partial_rotary_factor", Value::Null)?;
+        let mut layer_types = file.json["layer_types"].as_array().into_iter().flatten();
+        if let Some(kind) = layer_types.find(|&kind| kind != "full_attention") {
+            return Err(file.refuse("layer_types", kind, r#""full_attention""#));
+        }
 
-        // transformers' defaults, under the file's own values.
-        let is_mistral = file.json["model_type"] == "mistral";
         let mut json = json!({
             "vocab_size": 32_000, "hidden_size": 4096, "num_hidden_layers": 32, "num_attention_heads": 32,
-            "intermediate_size": if is_mistral { 14_336 } else { 11_008 },
-            "num_key_value_heads": is_mistral.then_some(8),
-            "max_position_embeddings": if is_mistral { 131_072 } else { 2048 },
-            "sliding_window": 4096, "rms_norm_eps": 1e-6, "rope_theta": 10_000, "is_causal": true,
+            "rms_norm_eps": 1e-6, "rope_theta": 10_000, "is_causal": true,
         });
         // Version 5 keeps all of RoPE's settings in one table; version 4 has one only for the scaling.
         let rope = [&file.json["rope_scaling"], &file.json["rope_parameters"]]
             .into_iter()
             .find(|rope| rope.is_object());
         let rope = rope.unwrap_or(&Value::Null);
-        for (key, value) in [&file.json, rope].into_iter().filter_map(Value::as_object).flatten() {
+        for (key, value) in [defaults, &file.json, rope].into_iter().filter_map(Value::as_object).flatten() {
             json[key] = value.clone();
         }
         let mut config = Self::deserialize(&json).in_file(file.path)?;
-        config.sliding_window = config.sliding_window.filter(|_| is_mistral);
         let kind = rope.get("rope_type").or(rope.get("type"));
         match kind.filter(|&kind| kind != "default") {
             None => {}
@@ -93,7 +89,7 @@ impl DecoderConfig {
             heads,
             config.kv_heads(),
         ])?;
-        file.require_sizes(&[config.head_size(), config.max_tokens(), config.sliding_window.unwrap_or(1)])?;
+        file.require_sizes(&[config.head_size(), config.max_tokens()])?;
         file.require(config.head_size().is_multiple_of(2), "RoPE needs heads of an even size")?;
         file.require(
             heads.is_multiple_of(config.kv_heads()),
@@ -111,14 +107,13 @@ impl DecoderConfig {
     }
 
     pub fn max_tokens(&self) -> usize {
-        self.max_position_embeddings.min(Self::MAX_TOKENS)
+        self.max_position_embeddings.min(MAX_ROTARY_TOKENS)
     }
 
     /// Radians a position, for each pair of a head.
     pub fn frequencies(&self) -> Vec<f32> {
-        let pairs = self.head_size() / 2;
-        let plain = (0..pairs).map(|pair| self.rope_theta.powf(pair as f32 / pairs as f32).recip());
-        plain
+        Rotary::frequencies(self.rope_theta, self.head_size())
+            .into_iter()
             .map(|frequency| self.scaling.as_ref().map_or(frequency, |scaling| scaling.apply(frequency)))
             .collect()
     }
