@@ -1,17 +1,24 @@
 // loss[i] = KL(p || q) = sum_j p_j (log p_j - log q_j), where p and q are the softmaxes of scale * a[i] and
-// of scale * b[i]. A warp takes a row.
+// of scale * b[i]. A warp takes a row. The scale is positive.
 #include "common.cuh"
 
 namespace divergence {
 
-// The logarithm of a softmax's denominator.
-__device__ __forceinline__ float log_total(const float *logits, float scale, int cols) {
-    float largest = -INFINITY, total = 0.0f;
-    for (int col = lane_index(); col < cols; col += 32) largest = fmaxf(largest, scale * logits[col]);
-    largest = warp_max(largest);
-    for (int col = lane_index(); col < cols; col += 32) total += expf(scale * logits[col] - largest);
-    return largest + logf(warp_sum(total));
-}
+// Subtracting the largest logit first keeps the likeliest columns' logarithms exact to f32.
+struct LogSoftmax {
+    float scale, largest, log_total;
+
+    __device__ __forceinline__ LogSoftmax(const float *logits, float scale, int cols) : scale(scale) {
+        largest = -INFINITY;
+        for (int col = lane_index(); col < cols; col += 32) largest = fmaxf(largest, logits[col]);
+        largest = warp_max(largest);
+        float total = 0.0f;
+        for (int col = lane_index(); col < cols; col += 32) total += expf(scale * (logits[col] - largest));
+        log_total = logf(warp_sum(total));
+    }
+
+    __device__ __forceinline__ float of(float logit) const { return scale * (logit - largest) - log_total; }
+};
 
 } // namespace divergence
 
@@ -22,11 +29,10 @@ extern "C" __global__ void __launch_bounds__(kBlock)
     const int row = warp_index();
     if (row >= rows) return;
     const size_t start = size_t(row) * cols;
-    const float a_total = divergence::log_total(a + start, scale, cols);
-    const float b_total = divergence::log_total(b + start, scale, cols);
+    const divergence::LogSoftmax p(a + start, scale, cols), q(b + start, scale, cols);
     float loss = 0.0f;
     for (int col = lane_index(); col < cols; col += 32) {
-        const float log_p = scale * a[start + col] - a_total, log_q = scale * b[start + col] - b_total;
+        const float log_p = p.of(a[start + col]), log_q = q.of(b[start + col]);
         if (!dlosses) {
             loss += expf(log_p) * (log_p - log_q);
             continue;

@@ -1,12 +1,13 @@
 //! relata teaches a language model new relations between entities from a few examples each, without
 //! forgetting the ones it knows.
 //!
-//! Three handles serve most programs. Each owns all that it needs, and is `Send` and `Sync`.
+//! Four handles serve most programs. Each owns all that it needs, and is `Send` and `Sync`.
 //!
 //! | Handle | Job |
 //! |---|---|
 //! | [`Writer`] | teaches a [store] on disk relations of your own |
 //! | [`Predictor`] | answers from a store |
+//! | [`Extractor`] | finds the facts in running text, with a store |
 //! | [`ContinualLearner`] | learns task after task in memory, by any of the methods |
 //!
 //! The layers below them are for research. What lives on a device there stays on the thread that opened it.
@@ -79,6 +80,7 @@ pub mod data;
 pub mod encoder;
 pub mod engine;
 mod error;
+mod language;
 mod learner;
 pub mod method;
 pub mod protocol;
@@ -90,9 +92,13 @@ pub use data::{Mention, Relation};
 pub use engine::DeviceChoice;
 pub use error::{Error, Result};
 pub use learner::ContinualLearner;
-pub use store::{Predictor, Writer};
+pub use store::{Extractor, Predictor, Writer};
 
 const _: () = {
     const fn is_shareable<T: Send + Sync>() {}
-    is_shareable::<(ContinualLearner, Predictor, Writer)>();
+    is_shareable::<(ContinualLearner, Extractor, Predictor, Writer)>();
 };
+
+pub(crate) fn knob(name: &str, usual: f32) -> f32 {
+    std::env::var(name).map_or(usual, |v| v.parse().unwrap())
+} // TEMP

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::path::PathBuf;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Args;
 use relata::data::Relation;
 use relata::report::learned_table;
@@ -18,9 +18,8 @@ pub struct Learn {
     /// A store, or a new folder for one
     store: PathBuf,
     /// Labelled examples, in any format; - for standard input
-    #[arg(required_unless_present_any = ["relations", "set", "config", "seed"])]
     examples: Vec<PathBuf>,
-    /// Descriptions of the relations [default: pid2name.json beside the examples, or their names]
+    /// Statements and descriptions of the relations [default: pid2name.json beside the examples, or their names]
     #[arg(long, value_name = "FILE")]
     relations: Option<PathBuf>,
     /// How a new store learns [default: relata]
@@ -29,6 +28,12 @@ pub struct Learn {
     /// Decides the first weights, the batches and dropout [default: 100]
     #[arg(long)]
     seed: Option<u32>,
+    /// The entailment model that checks the answers, or none [default: cross-encoder/nli-MiniLM2-L6-H768]
+    #[arg(long, value_name = "HUB_ID|DIR")]
+    checker: Option<String>,
+    /// The model that finds entities and their types, or none [default: dslim/bert-base-NER]
+    #[arg(long, value_name = "HUB_ID|DIR")]
+    finder: Option<String>,
     #[command(flatten)]
     model: ModelArguments,
     #[command(flatten)]
@@ -50,7 +55,10 @@ impl TrainingArguments {
     }
 }
 
+#[derive(Clone)]
 pub struct StoreProgress {
+    profiling: Progress,
+    tuning: Progress,
     training: Progress,
     encoding: Progress,
 }
@@ -58,6 +66,8 @@ pub struct StoreProgress {
 impl StoreProgress {
     pub fn new() -> Self {
         Self {
+            profiling: Progress::new("wording", Unit::Named("relations")),
+            tuning: Progress::new("tuning the checker", Unit::Named("steps")),
             training: Progress::new("training", Unit::Named("steps")),
             encoding: Progress::new("encoding", Unit::Named("texts")),
         }
@@ -71,6 +81,14 @@ impl Watcher for StoreProgress {
 
     fn step(&self, done: usize, all: usize) {
         self.training.count(done, all);
+    }
+
+    fn profiled(&self, done: usize, all: usize) {
+        self.profiling.count(done, all);
+    }
+
+    fn checker_step(&self, done: usize, all: usize) {
+        self.tuning.count(done, all);
     }
 
     fn encoded(&self, done: usize, all: usize) {
@@ -90,7 +108,11 @@ impl Learn {
         let mut examples = Examples::default();
         overrides.set_some("seed", self.seed);
         overrides.set_some("method", self.method.as_deref());
+        overrides.set_some("checker", self.checker.as_deref());
+        overrides.set_some("finder", self.finder.as_deref());
         if !self.store.join("store.json").exists() {
+            let has_input = !self.examples.is_empty() || self.relations.is_some();
+            ensure!(has_input, "a new store needs a file of examples, or --relations with statements");
             StoreConfig::check(&overrides)?;
         }
         for path in &self.examples {

@@ -6,6 +6,8 @@ mod doctor;
 mod edit;
 mod embed;
 mod episodic;
+mod evaluate;
+mod extract;
 mod learn;
 mod model;
 mod predict;
@@ -28,10 +30,12 @@ pub use stderr::say;
 pub enum Command {
     /// Learn relations from examples, into a new store or an existing one
     Learn(learn::Learn),
+    /// Find the facts in running text, as JSON Lines or CSV
+    Extract(extract::Extract),
     /// Name the relation of each pair of entities, as JSON Lines
     Predict(predict::Predict),
-    /// Score a store on labelled examples
-    Evaluate(predict::Evaluate),
+    /// Score a store on labelled examples, or on its own
+    Evaluate(evaluate::Evaluate),
     /// List what a store knows, and which of its relations look alike
     Relations(edit::Relations),
     /// Remove relations from a store, with their examples
@@ -64,6 +68,7 @@ impl Command {
     pub fn run(self) -> Result<()> {
         match self {
             Self::Learn(arguments) => arguments.run(),
+            Self::Extract(arguments) => arguments.run(),
             Self::Predict(arguments) => arguments.run(),
             Self::Evaluate(arguments) => arguments.run(),
             Self::Relations(arguments) => arguments.run(),
@@ -110,6 +115,10 @@ fn describe(choice: DeviceChoice, device: impl Display) -> String {
 }
 
 /// A file, or for `-` standard input.
-fn open_input(path: &Path) -> Result<Input> {
-    Ok(if path == "-" { Input::new(io::stdin(), "standard input".as_ref()) } else { Input::open(path)? })
+fn open_input(path: &Path) -> relata::Result<Input> {
+    if path == "-" { Ok(Input::new(io::stdin(), "standard input".as_ref())) } else { Input::open(path) }
+}
+
+fn parse_share(text: &str) -> Result<f32, &'static str> {
+    text.parse().ok().filter(|share| (0.0..=1.0).contains(share)).ok_or("expected a number from 0 to 1")
 }

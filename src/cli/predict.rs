@@ -1,20 +1,21 @@
-//! `relata predict` and `evaluate`
+//! `relata predict`, and what `evaluate` shares with it
 
 use std::io::{self, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use clap::Args;
 use relata::data::{Input, Place};
 use relata::encoder::Tokenizer;
-use relata::report::Marker;
+use relata::method::Answer;
 use relata::store::{Predicted, Predictor};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::learn::{StoreProgress, say_notes};
 use super::stderr::{Progress, Unit, say};
-use super::{DeviceArgument, open_input};
+use super::{DeviceArgument, open_input, parse_share};
 
 #[derive(Args)]
 pub struct Predict {
@@ -31,36 +32,35 @@ pub struct Predict {
 }
 
 #[derive(Args)]
-pub struct Evaluate {
-    /// A store
-    store: PathBuf,
-    /// Labelled examples, in any format; - for standard input
-    examples: PathBuf,
-    /// Print JSON
-    #[arg(long)]
-    json: bool,
-    #[command(flatten)]
-    common: Common,
-}
-
-#[derive(Args)]
-struct Common {
+pub struct Common {
     /// Always answer with a relation, and never with none
     #[arg(long)]
     closed: bool,
+    /// Answer with a relation only if it has at least this confidence [default: 0.5]
+    #[arg(long, value_name = "P", value_parser = parse_share, conflicts_with = "closed")]
+    min_confidence: Option<f32>,
     #[command(flatten)]
-    device: DeviceArgument,
+    pub device: DeviceArgument,
 }
 
 impl Common {
-    fn open(&self, store: &Path) -> Result<Predictor> {
-        let predictor = Predictor::open(store, self.device.device)?;
+    pub fn open(&self, store: &Path) -> Result<Predictor> {
+        let predictor = Predictor::open_watched(store, self.device.device, StoreProgress::new())?;
         say(super::describe(self.device.device, predictor.device()));
+        say_notes(predictor.notes());
         Ok(predictor)
     }
 
+    pub fn by_rule(&self, answer: Answer) -> Answer {
+        match self.min_confidence {
+            _ if self.closed => answer.closed(),
+            Some(least) => answer.at_least(least),
+            None => answer,
+        }
+    }
+
     /// Gives `visit` each batch of answers, and how many there have been.
-    fn answer(
+    pub fn answer(
         &self,
         predictor: &Predictor,
         input: Input,
@@ -69,17 +69,15 @@ impl Common {
         let path = input.path().to_owned();
         let mut has_warned = false;
         let mut done = 0;
-        predictor.stream(input, |mut batch| {
+        predictor.stream(input, |batch| {
             if let Some(first) = batch.iter().find(|predicted| predicted.is_unreadable && !has_warned) {
                 say(format_args!("note: {}", first.record.place.error(&path, Tokenizer::UNREADABLE)));
                 has_warned = true;
             }
-            if self.closed {
-                batch = batch
-                    .into_iter()
-                    .map(|open| Predicted { answer: open.answer.closed(), ..open })
-                    .collect();
-            }
+            let batch: Vec<_> = batch
+                .into_iter()
+                .map(|usual| Predicted { answer: self.by_rule(usual.answer), ..usual })
+                .collect();
             done += batch.len();
             visit(batch, done)
         })
@@ -145,35 +143,5 @@ impl Predict {
             progress.count_printed(done);
             Ok(io::stdout().write_all(&lines)?)
         })
-    }
-}
-
-impl Evaluate {
-    pub fn run(&self) -> Result<()> {
-        let input = open_input(&self.examples)?;
-        let path = input.path().to_owned();
-        let predictor = self.common.open(&self.store)?;
-        let mut marker = Marker::new(predictor.relations());
-        let progress = Progress::new("evaluating", Unit::Named("pairs"));
-        self.common.answer(&predictor, input, |batch, done| {
-            for Predicted { record, mention, answer, .. } in batch {
-                let labels =
-                    record.labels_of(&mention).map_err(|message| record.place.error(&path, message))?;
-                marker.add(&labels, answer.relation());
-            }
-            progress.show(done as u64, None);
-            Ok(())
-        })?;
-        drop(progress);
-        let evaluation = marker.evaluate();
-        ensure!(evaluation.count > 0, "{}: there is no example in it", path.display());
-        if let Some(first) = marker.unknown_labels().first() {
-            let count = marker.unknown_labels().len();
-            say(format_args!(
-                "labels that the store does not know, and whose right answer is none: {count}, such as {first:?}"
-            ));
-        }
-        let text = if self.json { serde_json::to_string(&evaluation)? + "\n" } else { evaluation.tables() };
-        Ok(io::stdout().write_all(text.as_bytes())?)
     }
 }

@@ -216,7 +216,7 @@ fn read_relations(path: &Path, count: usize) -> Result<Vec<Relation>> {
     }
     rows.into_iter()
         .map(|(line, fields)| match <[String; 3]>::try_from(fields) {
-            Ok([id, name, description]) => Ok(Relation { id, name, description }),
+            Ok([id, name, description]) => Ok(Relation { id, name, description, ..Relation::default() }),
             Err(fields) => {
                 let found = fields.len();
                 Err(Error::line(

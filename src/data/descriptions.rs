@@ -4,11 +4,11 @@ use std::io::{self, Cursor};
 use std::path::Path;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::table::{self, Columns, Row};
 use super::text::{decode, read_at_most};
-use super::{Relation, workbook};
+use super::{Place, Relation, parse_statement, workbook};
 use crate::error::InFile;
 use crate::{Error, Result};
 
@@ -18,6 +18,8 @@ const MOST_TEXT_BYTES: usize = 64 << 10;
 impl Relation {
     /// Reads a `.json` object from labels to a description or to `[name, description]`, as FewRel's `pid2name.json` is;
     /// or what `relata relations --json` prints; or a table of label and description, or of label, name and description.
+    /// Under a header, a table may have the columns `statement`, `head_type`, `tail_type` and `symmetric` too, and so
+    /// may JSON objects.
     pub fn read_all(path: &Path) -> Result<Vec<Self>> {
         let relations = if workbook::is_workbook(path) {
             from_workbook(path)?
@@ -44,31 +46,84 @@ impl Relation {
     }
 }
 
+/// A description that has `{head}` and `{tail}` in it is a statement.
 fn described(id: &str, texts: &[String]) -> Option<Relation> {
-    match texts {
-        [] => Some(Relation::labelled(id)),
-        [description] => Some(Relation { description: description.clone(), ..Relation::labelled(id) }),
-        [name, description] => {
-            Some(Relation { id: id.into(), name: name.clone(), description: description.clone() })
-        }
-        _ => None,
+    let (name, text) = match texts {
+        [] => return Some(Relation::labelled(id)),
+        [text] => (Relation::labelled(id).name, text),
+        [name, text] => (name.clone(), text),
+        _ => return None,
+    };
+    let named = Relation { name, ..Relation::labelled(id) };
+    Some(match parse_statement(text) {
+        Ok(statement) => Relation { statement, ..named },
+        Err(_) => Relation { description: text.clone(), ..named },
+    })
+}
+
+/// From a row under its header.
+fn from_fields(columns: &Columns, fields: &[String], default_id: Option<&str>) -> Result<Relation, String> {
+    let field = |names: &[&str]| columns.get(fields, names);
+    let id = field(&["relation", "label", "id"]).or(default_id).ok_or("the row has no relation or label")?;
+    let name = field(&["name"]).map_or(Relation::labelled(id).name, String::from);
+    let description = field(&["description"]).unwrap_or_default().into();
+    let mut relation = described(id, &[name, description]).expect("these are two texts");
+    if let Some(statement) = field(&["statement"]) {
+        relation.statement = parse_statement(statement)?;
     }
+    let types = |side: &str| {
+        let listed = field(&[&format!("{side}_type"), &format!("{side}_types")]).unwrap_or_default();
+        let types = listed.split([',', ';', '|']).map(str::trim);
+        types.filter(|kind| !kind.is_empty()).map(String::from).collect()
+    };
+    relation.head_types = types("head");
+    relation.tail_types = types("tail");
+    relation.symmetric = match field(&["symmetric"]).map(str::to_lowercase).as_deref() {
+        None => None,
+        Some("true" | "yes" | "1") => Some(true),
+        Some("false" | "no" | "0") => Some(false),
+        Some(other) => return Err(format!("symmetric must be yes or no, not {other:.40}")),
+    };
+    Ok(relation)
+}
+
+/// An object is read as a row whose header is its keys.
+fn from_object(object: &Map<String, Value>, default_id: Option<&str>) -> Result<Relation, String> {
+    fn text_of(value: &Value) -> String {
+        match value {
+            Value::String(text) => text.clone(),
+            Value::Array(items) => items.iter().map(text_of).collect::<Vec<_>>().join(","),
+            Value::Null | Value::Object(_) => String::new(),
+            other => other.to_string(),
+        }
+    }
+    let columns = Columns::new(&object.keys().cloned().collect::<Vec<_>>());
+    let fields: Vec<_> = object.values().map(text_of).collect();
+    from_fields(&columns, &fields, default_id.or(columns.get(&fields, &["name"])))
 }
 
 fn from_json(path: &Path) -> Result<Vec<Relation>> {
     let text = io::read_to_string(decode(Cursor::new(read_at_most(path, MOST_FILE_BYTES)?))).in_file(path)?;
-    let object: serde_json::Map<_, _> = serde_json::from_str(&text).in_file(path)?;
-    if let Some(listed) = object.get("relations").and_then(|list| Vec::deserialize(list).ok()) {
-        return Ok(listed);
+    let whole: Value = serde_json::from_str(&text).in_file(path)?;
+    let listed = whole.get("relations").unwrap_or(&whole);
+    if let Ok(objects) = Vec::<Map<_, _>>::deserialize(listed) {
+        let entry = |(object, number)| {
+            from_object(object, None).map_err(|message| Place::Entry(number).error(path, message))
+        };
+        return objects.iter().zip(1..).map(entry).collect();
     }
     let entry = |(id, value): (String, Value)| {
+        if let Some(object) = value.as_object() {
+            return from_object(object, Some(&id))
+                .map_err(|message| Error::file(path, format!("{id:?}: {message}")));
+        }
         let texts = String::deserialize(&value).map(|text| vec![text]).or_else(|_| Vec::deserialize(&value));
         let relation = texts.ok().and_then(|texts| described(&id, &texts));
         relation.ok_or_else(|| {
             Error::file(path, format!("{id:?} must have a description, or [name, description]"))
         })
     };
-    object.into_iter().map(entry).collect()
+    Map::deserialize(whole).in_file(path)?.into_iter().map(entry).collect()
 }
 
 /// A workbook may have a sheet of examples too.
@@ -85,7 +140,7 @@ fn from_workbook(path: &Path) -> Result<Vec<Relation>> {
 
 fn find_header(rows: &[Row]) -> Option<(usize, Columns)> {
     let mut all = rows.iter().map(|(_, fields)| Columns::new(fields)).enumerate();
-    all.find(|(_, columns)| columns.find(&["description"]).is_some())
+    all.find(|(_, columns)| columns.find(&["description", "statement", "head_type", "head_types"]).is_some())
 }
 
 fn from_rows(path: &Path, separator: char, rows: &[Row]) -> Result<Vec<Relation>> {
@@ -107,16 +162,9 @@ fn from_rows(path: &Path, separator: char, rows: &[Row]) -> Result<Vec<Relation>
     let row = |(line, fields): &Row| {
         let refuse = |message| Error::line(path, *line, message);
         columns.require_fit(fields, separator).map_err(refuse)?;
-        let first_field = Some(&fields[0][..]).filter(|_| columns.0[0] != "description");
-        let id = columns.get(fields, &["relation", "label", "id", "name"]).or(first_field);
-        let bare = Relation::labelled(id.ok_or_else(|| refuse("the row has no relation or label".into()))?);
-        let [name, description] =
-            ["name", "description"].map(|column| columns.get(fields, &[column]).map(String::from));
-        Ok(Relation {
-            name: name.unwrap_or(bare.name),
-            description: description.unwrap_or_default(),
-            id: bare.id,
-        })
+        let first_field =
+            Some(&fields[0][..]).filter(|_| !["description", "statement"].contains(&&columns.0[0][..]));
+        from_fields(&columns, fields, columns.get(fields, &["name"]).or(first_field)).map_err(refuse)
     };
     rows[header + 1..].iter().map(row).collect()
 }

@@ -89,11 +89,24 @@ impl Document {
             Pairing::HeadAndTail => head < tail,
             _ => head != tail || related_to_itself.contains(head),
         });
-        let places = pairs.flat_map(|(head, tail)| match self.pairing {
-            Pairing::NearestPlaces => vec![self.nearest_places(head, tail)],
-            _ => self.all_places(head, tail).collect(),
-        });
-        places.map(|places| Mention::within(self.text.clone(), places))
+        pairs.flat_map(move |(head, tail)| {
+            let places = match self.pairing {
+                Pairing::NearestPlaces => vec![self.nearest_places(head, tail)],
+                _ => self.all_places(head, tail).collect(),
+            };
+            let types = [head, tail].map(|entity| self.entities[entity].kind.as_deref());
+            places.into_iter().map(move |places| Mention::within(self.text.clone(), places).with_types(types))
+        })
+    }
+
+    /// Gives a single pair its head's and its tail's type.
+    pub(super) fn with_types(mut self, types: [Option<&str>; 2]) -> Self {
+        if self.is_one_pair() {
+            for (entity, kind) in self.entities.iter_mut().zip(types) {
+                entity.kind = kind.map(String::from);
+            }
+        }
+        self
     }
 
     pub(super) fn is_one_pair(&self) -> bool {

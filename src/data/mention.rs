@@ -1,14 +1,29 @@
 //! A sentence with two entities.
 
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::sync::Arc;
 
-/// A sentence, and the two entities whose relation is in question.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A sentence, and the two entities whose relation is in question. The entities' types play no part in equality.
+#[derive(Clone, Debug, Eq)]
 pub struct Mention {
     /// Shared, since a sentence may have thousands of pairs.
     text: Arc<str>,
     entities: Entities,
+    types: [Option<Arc<str>>; 2],
+}
+
+impl PartialEq for Mention {
+    fn eq(&self, other: &Self) -> bool {
+        self.entities == other.entities && self.text == other.text
+    }
+}
+
+impl Hash for Mention {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.text.hash(state);
+        self.entities.hash(state);
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -20,7 +35,19 @@ enum Entities {
 impl Mention {
     /// A mention whose entities are known only by name. A text that is too long for a model loses its end.
     pub fn new(text: impl Into<String>, head: impl Into<String>, tail: impl Into<String>) -> Self {
-        Self { text: text.into().into(), entities: Entities::Named([head.into(), tail.into()]) }
+        let entities = Entities::Named([head.into(), tail.into()]);
+        Self { text: text.into().into(), entities, types: [None, None] }
+    }
+
+    /// With the types of the head and of the tail, such as `person`. A blank one is no type.
+    pub fn with_types(self, types: [Option<&str>; 2]) -> Self {
+        let types = types.map(|kind| kind.map(str::trim).filter(|kind| !kind.is_empty()).map(Arc::from));
+        Self { types, ..self }
+    }
+
+    /// The types of the head and of the tail, where they are known.
+    pub fn types(&self) -> [Option<&str>; 2] {
+        self.types.each_ref().map(Option::as_deref)
     }
 
     /// A mention whose entities are these bytes of the text, or `None` if one is blank or is not in it. A text
@@ -41,8 +68,8 @@ impl Mention {
         text.get(span.clone()).is_some_and(|entity| !entity.trim().is_empty())
     }
 
-    pub(super) fn within(text: Arc<str>, spans: [Range<usize>; 2]) -> Self {
-        Self { text, entities: Entities::At(spans) }
+    pub(crate) fn within(text: Arc<str>, spans: [Range<usize>; 2]) -> Self {
+        Self { text, entities: Entities::At(spans), types: [None, None] }
     }
 
     /// The sentence.
@@ -68,7 +95,13 @@ impl Mention {
         }
     }
 
-    /// The same in characters, as each start and end.
+    /// The text between the entities, if their places are known and do not overlap.
+    pub(crate) fn between(&self) -> Option<&str> {
+        let [head, tail] = self.spans()?;
+        self.text.get(head.end.min(tail.end)..head.start.max(tail.start))
+    }
+
+    /// Their [spans](Self::spans) in characters, as each start and end.
     pub fn character_spans(&self) -> Option<[[usize; 2]; 2]> {
         let characters =
             |span: &Range<usize>| [span.start, span.end].map(|byte| self.text[..byte].chars().count());
@@ -82,6 +115,7 @@ impl Mention {
             Entities::Named(names) => names.reverse(),
             Entities::At(spans) => spans.reverse(),
         }
+        reversed.types.reverse();
         reversed
     }
 
@@ -102,7 +136,8 @@ impl Mention {
             let dropped = first.start + if span.start >= rest.start { gap } else { 0 };
             span.start - dropped..span.end - dropped
         };
-        Self::within([&text[first.clone()], &text[rest.clone()]].concat().into(), spans.each_ref().map(moved))
+        let kept = [&text[first.clone()], &text[rest.clone()]].concat();
+        Self { types: self.types.clone(), ..Self::within(kept.into(), spans.each_ref().map(moved)) }
     }
 
     fn entity(&self, which: usize) -> &str {

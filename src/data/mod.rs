@@ -13,7 +13,9 @@ mod formats;
 mod http;
 mod label;
 mod mention;
+mod names;
 mod relation;
+mod statement;
 mod table;
 mod text;
 mod workbook;
@@ -29,11 +31,14 @@ pub(crate) use files::{
     require_own_folder, sync_folder, write_atomically, write_json,
 };
 pub(crate) use formats::cuts_a_word;
-pub use formats::{Input, Place, Record};
+pub use formats::{Input, Passage, Place, Record};
 #[cfg(feature = "download")]
 pub(crate) use http::http_client;
 pub(crate) use label::{LabelIndex, NearMisses, nearest_label};
 pub use mention::Mention;
+pub(crate) use names::read_names;
 pub use relation::{Glossary, Relation};
+pub(crate) use statement::{fill_statement, parse_statement};
+pub(crate) use table::guarded;
 #[doc(hidden)]
 pub use text::{Lines, MAX_LINE_BYTES};

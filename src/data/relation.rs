@@ -9,7 +9,7 @@ use super::nearest_label;
 use crate::{Error, Result};
 
 /// A kind of link between two entities.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Relation {
     /// Its label in the data.
     pub id: String,
@@ -17,12 +17,45 @@ pub struct Relation {
     pub name: String,
     /// A phrase or sentence that says what it means. It may be empty.
     pub description: String,
+    /// A sentence that states it, such as `{head} is the CEO of {tail}`. If it is empty, a store makes one from the name.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub statement: String,
+    /// The types that its head may have. If there are none, a store learns them from the examples.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub head_types: Vec<String>,
+    /// The same for its tail.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tail_types: Vec<String>,
+    /// Whether it holds both ways round. If that is not given, a store learns it from the examples.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub symmetric: Option<bool>,
 }
 
 impl Relation {
     /// A relation that has only its label, whose words serve as the name.
     pub fn labelled(id: &str) -> Self {
-        Self { id: id.into(), name: id.replace('_', " "), description: String::new() }
+        Self { id: id.into(), name: id.replace('_', " "), ..Self::default() }
+    }
+
+    /// Whether it has anything but a label and a name.
+    pub(crate) fn is_described(&self) -> bool {
+        *self != Self { id: self.id.clone(), name: self.name.clone(), ..Self::default() }
+    }
+
+    /// Takes over what `other` gives, and keeps the rest.
+    pub(crate) fn update(&mut self, other: &Self) {
+        if !other.description.is_empty() || other.name != Self::labelled(&other.id).name {
+            self.name.clone_from(&other.name);
+        }
+        let texts = [(&mut self.description, &other.description), (&mut self.statement, &other.statement)];
+        for (own, given) in texts.into_iter().filter(|(_, given)| !given.is_empty()) {
+            own.clone_from(given);
+        }
+        let lists = [(&mut self.head_types, &other.head_types), (&mut self.tail_types, &other.tail_types)];
+        for (own, given) in lists.into_iter().filter(|(_, given)| !given.is_empty()) {
+            own.clone_from(given);
+        }
+        self.symmetric = other.symmetric.or(self.symmetric);
     }
 
     /// Its description, or else its name.

@@ -100,6 +100,23 @@ pub fn split(text: &str, separator: char) -> Vec<String> {
     parse(text, separator).iter().map(typed).collect()
 }
 
+/// A cell that a spreadsheet shows as text, and never runs as a formula.
+pub fn guarded(cell: &str) -> String {
+    if needs_guard(cell) { format!("'{cell}") } else { cell.into() }
+}
+
+/// The text that [`guarded`] was given.
+pub fn unguarded(cell: &str) -> &str {
+    cell.strip_prefix('\'').filter(|rest| needs_guard(rest)).unwrap_or(cell)
+}
+
+/// A text that only looks guarded gets a guard too, so that taking one off gives it back.
+fn needs_guard(cell: &str) -> bool {
+    let start = cell.trim_start_matches('\'');
+    start.starts_with(['\t', '\r', '\n'])
+        || start.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+}
+
 /// A header's names, which are compared in any case and with any joint between their words.
 pub struct Columns(pub Vec<String>);
 

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
+use rayon::prelude::*;
 use serde::Deserialize;
+use tokenizers::Offsets;
 
 use super::builder::Builder;
 use super::model::Stage;
@@ -107,6 +109,28 @@ impl Classifier {
             );
         }
         Ok(rows)
+    }
+
+    /// For each text, the bytes of each of its tokens and that token's likeliest label. A text that is too long for the
+    /// model is read in pieces.
+    pub(crate) fn label_tokens(&self, texts: &[&str]) -> Result<Vec<Vec<(Range<usize>, usize)>>> {
+        let tokenizer = self.encoder.tokenizer();
+        let room = self.encoder.max_tokens().saturating_sub(tokenizer.frame_length()).max(1);
+        let tokenized: Vec<_> =
+            texts.par_iter().map(|text| tokenizer.words_with_offsets(text)).collect::<Result<_>>()?;
+        let frame = |ids: &[u32]| {
+            let start = tokenizer.opening_length();
+            Ok(Sequence { pooled: start..start + ids.len(), ..tokenizer.frame(ids, Pooling::Mean, false)? })
+        };
+        let pieces = tokenized.iter().flat_map(|(ids, _)| ids.chunks(room));
+        let sequences: Vec<_> = pieces.map(frame).collect::<Result<_>>()?;
+        let logits = self.logits(&sequences.iter().collect::<Vec<_>>())?;
+        let likeliest = |row: &Vec<f32>| (0..row.len()).max_by(|&a, &b| row[a].total_cmp(&row[b]));
+        let mut labels = logits.iter().filter_map(likeliest);
+        let labelled = |(_, offsets): (_, Vec<Offsets>)| {
+            offsets.into_iter().map(|(start, end)| start..end).zip(labels.by_ref()).collect()
+        };
+        Ok(tokenized.into_iter().map(labelled).collect())
     }
 
     /// The f32 logits of the sequences that were [fed](Encoder::feed) to the tape. Spare columns follow the labels',

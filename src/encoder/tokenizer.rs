@@ -161,7 +161,7 @@ impl Tokenizer {
     }
 
     /// The same for text that goes on from other text. In a byte-level vocabulary, the space is part of the first word.
-    pub(super) fn words_after_space(&self, text: &str) -> Result<Vec<u32>> {
+    pub(crate) fn words_after_space(&self, text: &str) -> Result<Vec<u32>> {
         self.words(&format!(" {text}"))
     }
 

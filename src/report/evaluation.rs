@@ -35,10 +35,33 @@ pub struct Evaluation {
     /// The official score of SemEval-2010 Task 8, if the labels are that task's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub semeval_f1: Option<f64>,
+    /// Over the answers with a relation, by how many points their confidence misses the share that is right.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub calibration_error: Option<f64>,
     /// Each relation that was a label or an answer.
     pub relations: Vec<RelationScore>,
     /// The ten commonest mistakes.
     pub confusions: Vec<Confusion>,
+    /// After cross-validation, the examples that look mislabelled, the likeliest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub doubts: Option<Vec<Doubt>>,
+}
+
+/// An example that looks mislabelled. `None` is no relation.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Doubt {
+    /// Its sentence.
+    pub text: String,
+    /// The subject.
+    pub head: String,
+    /// The object.
+    pub tail: String,
+    /// Its label.
+    pub expected: Option<String>,
+    /// What the other examples suggest.
+    pub answered: Option<String>,
+    /// The confidence in that.
+    pub confidence: f32,
 }
 
 /// One relation's scores.
@@ -127,6 +150,8 @@ impl Tally {
             precision: percent(hits, answers),
             recall: percent(hits, labels),
             semeval_f1: None,
+            calibration_error: None,
+            doubts: None,
             micro_f1: percent(2 * hits, labels + answers),
             macro_f1: scores.iter().fold(0.0, |sum, score| sum + score.f1) / scores.len().max(1) as f64,
             confusions: mistakes.into_iter().take(10).map(confusion).collect(),
@@ -155,15 +180,32 @@ impl Evaluation {
         if let Some(f1) = self.semeval_f1 {
             text += &format!("SemEval-2010 Task 8's official score: macro F1 {f1:.2}\n");
         }
+        if let Some(error) = self.calibration_error {
+            text += &format!("Calibration error of the facts' confidence: {error:.2} points\n");
+        }
         text.push('\n');
         text += &markdown(["Relation", "Examples", "Precision", "Recall", "F1"], scores);
+        let name = |label: &Option<String>| label.clone().unwrap_or("(none)".into());
         if !self.confusions.is_empty() {
-            let name = |label: &Option<String>| label.clone().unwrap_or("(none)".into());
             let rows = self
                 .confusions
                 .iter()
                 .map(|mistake| [name(&mistake.expected), name(&mistake.answered), mistake.count.to_string()]);
             text += &format!("\n{}", markdown(["Label", "Answer", "Times"], rows));
+        }
+        if let Some(doubts) = self.doubts.as_ref().filter(|doubts| !doubts.is_empty()) {
+            let rows = doubts.iter().map(|Doubt { text, head, tail, expected, answered, confidence }| {
+                [
+                    head.clone(),
+                    tail.clone(),
+                    name(expected),
+                    name(answered),
+                    format!("{confidence:.2}"),
+                    text.clone(),
+                ]
+            });
+            text += "\nThese examples look mislabelled.\n\n";
+            text += &markdown(["Head", "Tail", "Label", "Answer", "Confidence", "Sentence"], rows);
         }
         text
     }

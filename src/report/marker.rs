@@ -2,9 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use super::calibration::Calibration;
 use super::semeval::SemEval;
-use super::{Evaluation, Tally};
+use super::{Doubt, Evaluation, Tally};
 use crate::data::{LabelIndex, Relation};
+use crate::method::Answer;
+use crate::store::{CrossValidation, HeldOut};
 
 /// Marks answers, a pair at a time.
 pub struct Marker<'a> {
@@ -12,6 +15,7 @@ pub struct Marker<'a> {
     numbers: LabelIndex,
     tally: Tally,
     semeval: SemEval,
+    calibration: Calibration,
     unknown: BTreeSet<String>,
 }
 
@@ -23,6 +27,7 @@ impl<'a> Marker<'a> {
             numbers: relations.iter().collect(),
             tally: Tally::default(),
             semeval: SemEval::default(),
+            calibration: Calibration::default(),
             unknown: BTreeSet::new(),
         }
     }
@@ -46,6 +51,16 @@ impl<'a> Marker<'a> {
         self.semeval.add(labels.first().unwrap_or(&"Other"), answered);
     }
 
+    /// The same, and counts the answer's confidence too.
+    pub fn add_answer(&mut self, labels: &[&str], answer: &Answer) {
+        let relation = answer.relation();
+        self.add(labels, relation);
+        if relation.is_some() {
+            let is_right = labels.iter().any(|label| self.numbers.get(label) == relation);
+            self.calibration.add(answer.confidence(relation), is_right);
+        }
+    }
+
     /// The labels that are not among the relations. For those the right answer is none.
     pub fn unknown_labels(&self) -> &BTreeSet<String> {
         &self.unknown
@@ -53,6 +68,33 @@ impl<'a> Marker<'a> {
 
     /// The scores so far.
     pub fn evaluate(&self) -> Evaluation {
-        Evaluation { semeval_f1: self.semeval.f1(), ..self.tally.evaluate(self.relations) }
+        Evaluation {
+            semeval_f1: self.semeval.f1(),
+            calibration_error: self.calibration.error(),
+            ..self.tally.evaluate(self.relations)
+        }
+    }
+}
+
+impl CrossValidation {
+    /// The scores, with the examples that look mislabelled.
+    pub fn evaluate(&self) -> Evaluation {
+        let label = |&relation: &usize| self.relations[relation].id.as_str();
+        let mut marker = Marker::new(&self.relations);
+        for HeldOut { labels, answer, .. } in &self.pairs {
+            marker.add_answer(&labels.iter().map(label).collect::<Vec<_>>(), answer);
+        }
+        let doubt = |HeldOut { mention, labels, answer }: &HeldOut| Doubt {
+            text: mention.text().into(),
+            head: mention.head().into(),
+            tail: mention.tail().into(),
+            expected: labels.first().map(label).map(String::from),
+            answered: answer.relation().as_ref().map(label).map(String::from),
+            confidence: answer.confidence(answer.relation()),
+        };
+        let mut doubts: Vec<_> =
+            self.pairs.iter().filter(|pair| pair.looks_mislabelled()).map(doubt).collect();
+        doubts.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
+        Evaluation { doubts: Some(doubts), ..marker.evaluate() }
     }
 }

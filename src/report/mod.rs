@@ -1,8 +1,10 @@
 //! Results as people read them: tables in Markdown, and a page that compares runs.
 
+mod calibration;
 mod chart;
 mod comparison;
 mod evaluation;
+mod facts;
 mod marker;
 mod page;
 mod published;
@@ -13,7 +15,8 @@ mod summary;
 use std::iter::once;
 
 pub use comparison::Comparison;
-pub use evaluation::{Confusion, Evaluation, RelationScore, Tally};
+pub use evaluation::{Confusion, Doubt, Evaluation, RelationScore, Tally};
+pub use facts::FactTable;
 pub use marker::Marker;
 
 use crate::engine::Profile;
@@ -50,17 +53,27 @@ pub fn episodic_table(measured: &[Accuracy]) -> String {
 /// What a store knows.
 #[doc(hidden)]
 pub fn relations_table(overview: &Overview) -> String {
-    let row = |Known { relation, examples, looks_like }: &Known| {
-        [relation.id.clone(), examples.to_string(), looks_like.join(", "), relation.description.clone()]
+    let row = |known: &Known| {
+        let Known { relation, examples, looks_like, .. } = known;
+        [
+            relation.id.clone(),
+            examples.to_string(),
+            looks_like.join(", "),
+            relation.description.clone(),
+            checked_as(known),
+        ]
     };
-    markdown(["Relation", "Examples", "Looks like", "Description"], overview.relations.iter().map(row))
-        + &counts(&[(NEGATIVES, overview.negatives)])
+    markdown(
+        ["Relation", "Examples", "Looks like", "Description", "Checked as"],
+        overview.relations.iter().map(row),
+    ) + &counts(&[(NEGATIVES, overview.negatives)])
 }
 
 /// What one call of `learn` changed, and which relations look alike.
 #[doc(hidden)]
 pub fn learned_table(Learned { overview, changes, steps, .. }: &Learned) -> String {
-    let row = |(number, Known { relation, examples, looks_like }): (usize, &Known)| {
+    let row = |(number, known): (usize, &Known)| {
+        let Known { relation, examples, looks_like, .. } = known;
         let state = if number < changes.known_before { "known" } else { "new" };
         let described = if relation.description.is_empty() { "no" } else { "yes" };
         [
@@ -70,10 +83,11 @@ pub fn learned_table(Learned { overview, changes, steps, .. }: &Learned) -> Stri
             examples.to_string(),
             described.into(),
             looks_like.join(", "),
+            checked_as(known),
         ]
     };
     markdown(
-        ["Relation", "Was", "Added", "Kept", "Described", "Looks like"],
+        ["Relation", "Was", "Added", "Kept", "Described", "Looks like", "Checked as"],
         overview.relations.iter().enumerate().map(row),
     ) + &counts(&[
         (NEGATIVES, overview.negatives),
@@ -82,6 +96,14 @@ pub fn learned_table(Learned { overview, changes, steps, .. }: &Learned) -> Stri
         ("Pairs given a further relation, and kept under both", changes.ambiguous),
         ("Training steps", *steps),
     ])
+}
+
+fn checked_as(known: &Known) -> String {
+    match &known.checked {
+        Some(checked) if checked.symmetric => format!("{}, either way round", checked.statement),
+        Some(checked) => checked.statement.clone(),
+        None => "not checked".into(),
+    }
 }
 
 const NEGATIVES: &str = "Examples of no relation";

@@ -1,11 +1,12 @@
 //! Taking examples and descriptions in among those that a store has.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use super::Examples;
 use super::examples::Example;
 use super::knowledge::{Class, Knowledge, StoredExample};
-use crate::data::{Glossary, LabelIndex, Mention, Relation};
+use crate::data::{Glossary, LabelIndex, Mention, Relation, parse_statement};
+use crate::language::wordings;
 use crate::{Error, Result};
 
 /// What became of the examples that a store was given.
@@ -37,6 +38,7 @@ impl Knowledge {
         for (label, list) in self.lists() {
             list.iter().for_each(|stored| labels.entry(stored.mention.clone()).or_default().push(label));
         }
+        let mut retyped = HashSet::new();
         for example in &examples.items {
             let label = example.label.as_deref().and_then(|label| self.number_of(label, &mut numbers));
             let earlier = labels.entry(example.mention.clone()).or_default();
@@ -44,6 +46,9 @@ impl Knowledge {
                 continue;
             }
             if earlier.contains(&label) {
+                if example.mention.types() != [None; 2] {
+                    retyped.replace(&example.mention);
+                }
                 changes.repeated += 1;
                 continue;
             }
@@ -66,15 +71,22 @@ impl Knowledge {
                     .get_mut(&stored.mention)
                     .is_some_and(|labels| labels.extract_if(.., |&mut other| other == label).count() > 0)
             });
+            for stored in list {
+                retyped.get(&stored.mention).inspect(|&&typed| stored.mention = typed.clone());
+            }
         }
+        self.add_stated(examples, &mut numbers)?;
 
         if self.relations.is_empty() {
             return Err(Error::Input(
                 "there is no example of any relation, so there is nothing to learn".into(),
             ));
         }
-        if let Some(Class { relation: Relation { id, .. }, .. }) =
-            self.relations.iter().find(|class| class.examples.is_empty())
+        self.describe(examples)?;
+        if let Some(Class { relation: Relation { id, .. }, .. }) = self
+            .relations
+            .iter()
+            .find(|class| class.examples.is_empty() && class.relation.statement.is_empty())
         {
             return Err(Error::Input(format!(
                 "no example of {id:?} would be left; `relata forget` removes a relation"
@@ -85,8 +97,27 @@ impl Knowledge {
             .iter()
             .map(|class| class.examples.iter().filter(|stored| stored.vector.is_empty()).count())
             .collect();
-        self.describe(examples)?;
         Ok(changes)
+    }
+
+    /// A statement is enough to make a relation. If there would be no relation at all, so is a name.
+    fn add_stated(&mut self, examples: &Examples, numbers: &mut LabelIndex) -> Result<()> {
+        let takes_names = self.relations.is_empty() && examples.items.is_empty();
+        for relation in &examples.described {
+            let is_known = [&relation.id, &relation.name].iter().any(|label| numbers.get(label).is_some());
+            if is_known || Relation::is_none(&relation.id) || relation.statement.is_empty() && !takes_names {
+                continue;
+            }
+            let statement = wordings(relation).into_iter().next().ok_or_else(|| {
+                let id = &relation.id;
+                Error::Input(format!(
+                    "{id:?} needs examples, or a statement such as \"{{head}} works for {{tail}}\""
+                ))
+            })?;
+            numbers.insert(&relation.id, self.relations.len());
+            self.relations.push(Class::new(Relation { statement, ..relation.clone() }));
+        }
+        Ok(())
     }
 
     /// A label's relation, which is added if it is new.
@@ -115,15 +146,36 @@ impl Knowledge {
             Relation::require_some_described(path, listed, &labels)?;
         }
         for (relations, replaces) in [(&examples.described, true), (&examples.fallbacks, false)] {
-            let glossary: Glossary =
-                relations.iter().filter(|relation| !relation.description.is_empty()).cloned().collect();
-            for Class { relation, vector, .. } in &mut self.relations {
-                if (replaces || relation.description.is_empty()) && glossary.get(&relation.id).is_some() {
-                    *relation = glossary.describe(&relation.id);
-                    *vector = Vec::new();
+            let glossary: Glossary = merged(relations)?.into_iter().collect();
+            for class in &mut self.relations {
+                let given = glossary.get(&class.relation.id);
+                if let Some(given) = given.filter(|_| replaces || class.relation.description.is_empty()) {
+                    class.relation.update(given);
+                    class.vector.clear();
+                    if class.examples.is_empty() {
+                        class.stand_in.clear();
+                        class.reversed.clear();
+                    }
                 }
             }
         }
         Ok(())
     }
+}
+
+/// One for each label, with all that is said of it. What is said later wins.
+fn merged(relations: &[Relation]) -> Result<Vec<Relation>> {
+    let mut all = Vec::<Relation>::new();
+    let mut numbers = HashMap::new();
+    for relation in relations.iter().filter(|relation| relation.is_described()) {
+        let number = *numbers.entry(Relation::key(&relation.id)).or_insert(all.len());
+        if number == all.len() {
+            all.push(relation.clone());
+        }
+        all[number].update(relation);
+        if !relation.statement.is_empty() {
+            all[number].statement = parse_statement(&relation.statement).map_err(Error::Input)?;
+        }
+    }
+    Ok(all)
 }

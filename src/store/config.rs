@@ -5,9 +5,11 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
+use super::check::NO_MODEL;
 use crate::config::Overrides;
 use crate::data::Family;
 use crate::encoder::{Checkpoint, Encoder, EncoderConfig, Template};
+use crate::language::{Checker, Finder};
 use crate::method::{MethodConfig, Setting, StoreMethod};
 use crate::{Error, Result};
 
@@ -23,6 +25,12 @@ pub struct StoreConfig {
     pub encoder: EncoderConfig,
     /// Decides the first weights, the batches and dropout.
     pub seed: u64,
+    /// The entailment model that checks the answers, or `none`.
+    #[serde(default = "default_checker")]
+    pub checker: String,
+    /// The model that finds entities and their types, or `none`.
+    #[serde(default = "default_finder")]
+    pub finder: String,
     /// What an earlier release trained it with, and its method no longer has.
     #[serde(default, skip_serializing_if = "Map::is_empty")]
     retired_settings: Map<String, Value>,
@@ -67,11 +75,7 @@ impl StoreConfig {
             return Err(fixed("method", &name.into()));
         }
         let mut new = self.clone().apply(overrides)?;
-        for name in new.encoder.adapters.iter_mut().chain([&mut new.encoder.model]) {
-            if let Ok(folder) = Path::new(name).canonicalize() {
-                *name = folder.to_string_lossy().into_owned();
-            }
-        }
+        new.encoder.adapters.iter_mut().chain([&mut new.encoder.model]).for_each(make_absolute);
         let [old, written] = [self, &new].map(|config| json!(config));
 
         match Self::FIXED.into_iter().find(|&key| overrides.has(key) && old[key] != written[key]) {
@@ -108,13 +112,25 @@ impl StoreConfig {
     fn new(is_decoder: bool, encoder: EncoderConfig, overrides: &Overrides) -> Result<Self> {
         let mut setting = Setting::new(Family::default(), is_decoder, &encoder);
         setting.is_store = true;
-        Self { method: overrides.method(&setting)?, encoder, seed: 100, retired_settings: Map::new() }
-            .apply(overrides)
+        let defaults = Self {
+            method: overrides.method(&setting)?,
+            encoder,
+            seed: 100,
+            checker: default_checker(),
+            finder: default_finder(),
+            retired_settings: Map::new(),
+        };
+        defaults.apply(overrides)
     }
 
     fn apply(self, overrides: &Overrides) -> Result<Self> {
         overrides.require_keys_of(self.method.name())?;
-        let config = overrides.without("method").apply(self)?;
+        let mut config = overrides.without("method").apply(self)?;
+        for (key, name) in [("checker", &mut config.checker), ("finder", &mut config.finder)] {
+            if overrides.has(key) && name != NO_MODEL {
+                make_absolute(name);
+            }
+        }
         config.validate()?;
         if let Some((key, reason)) =
             config.for_store()?.unused_keys().into_iter().find(|(key, _)| overrides.has(key))
@@ -128,6 +144,21 @@ impl StoreConfig {
         self.for_store()?;
         self.encoder.validate()?;
         self.method.validate()
+    }
+}
+
+fn default_checker() -> String {
+    Checker::DEFAULT.into()
+}
+
+fn default_finder() -> String {
+    Finder::DEFAULT.into()
+}
+
+/// If a model's name is a folder's.
+fn make_absolute(name: &mut String) {
+    if let Ok(folder) = Path::new(name).canonicalize() {
+        *name = folder.to_string_lossy().into_owned();
     }
 }
 

@@ -109,11 +109,16 @@ impl Writer {
         watcher: &impl Watcher,
     ) -> Result<Edited> {
         let old = self.manifest.contents(&self.store)?;
-        let training = if old.trained_on.is_some() { training } else { Training::No };
-        let mut revision = Revision::next(self, old.config.clone(), knowledge, training, device, watcher)?;
+        let training = if old.has_trained() { training } else { Training::No };
+        let mut revision =
+            Revision::next(&self.store, old, old.config.clone(), knowledge, training, device, watcher)?;
+        revision.revise_check(&self.store, Some(old), training, watcher)?;
         revision.train_and_encode(None, watcher)?;
         revision.commit(self, command)?;
-        Ok(Edited { overview: revision.knowledge.whole_overview()?, notes: revision.notes })
+        Ok(Edited {
+            overview: revision.knowledge.whole_overview(revision.stored_check())?,
+            notes: revision.notes,
+        })
     }
 }
 
@@ -132,6 +137,9 @@ impl Class {
         let own: HashSet<_> = self.examples.iter().map(|stored| stored.mention.clone()).collect();
         self.examples.extend(other.examples.into_iter().filter(|stored| !own.contains(&stored.mention)));
         self.reversed.clear();
+        if self.relation.statement.is_empty() {
+            self.relation.statement = other.relation.statement;
+        }
         if self.relation.description.is_empty() {
             self.relation.description = other.relation.description;
             self.vector.clear();

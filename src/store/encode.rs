@@ -26,8 +26,10 @@ impl Knowledge {
     ) -> Result<()> {
         let is_due = |vector: &[f32]| everything || vector.is_empty();
         let reverse = |mention: &Mention| template.mention(&mention.reversed());
-        let mut mentions: Vec<_> =
-            self.relations.iter().flat_map(|class| &class.examples).map(|stored| &stored.mention).collect();
+        let without_examples = self.relations.iter().filter(|class| class.examples.is_empty());
+        let illustrations: Vec<_> = without_examples.filter_map(Class::illustration).collect();
+        let stored = self.relations.iter().flat_map(|class| &class.examples);
+        let mut mentions: Vec<_> = stored.map(|stored| &stored.mention).chain(&illustrations).collect();
         mentions.sort_by_key(|mention| sort_key(mention));
         let unrelated = |mention: &&Mention| {
             background_pair(mention)
@@ -43,13 +45,15 @@ impl Knowledge {
             let description =
                 is_due(&class.vector).then(|| class.description(template).map(|sequence| vec![sequence]));
             let sorted = class.sorted_examples();
-            let Class { vector, reversed, examples: own, .. } = class;
+            let illustration = class.examples.is_empty().then(|| class.illustration()).flatten();
+            let Class { vector, reversed, examples: own, stand_in, .. } = class;
             due.extend(description.map(|description| (description, vector)));
             if is_due(reversed) {
-                due.push((
-                    spread(&sorted, MOST_REVERSED_PAIRS).map(|&place| reverse(&own[place].mention)).collect(),
-                    reversed,
-                ));
+                let sample = spread(&sorted, MOST_REVERSED_PAIRS).map(|&place| &own[place].mention);
+                due.push((sample.chain(&illustration).map(reverse).collect(), reversed));
+            }
+            if let Some(illustration) = illustration.filter(|_| is_due(stand_in)) {
+                due.push((template.mention(&illustration).map(|sequence| vec![sequence]), stand_in));
             }
             examples.extend(own);
         }

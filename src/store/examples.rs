@@ -43,15 +43,19 @@ impl Examples {
                 let origin = Some((path.clone(), record.place));
                 self.items.push(Example { label: label.map(String::from), mention, origin });
             }
-            if let (Some(label), Some(description)) = (record.relation, record.description) {
-                self.describe([Relation { description, ..Relation::labelled(&label) }]);
+            if let Some(label) = record.relation {
+                let description = record.description.unwrap_or_default();
+                let statement = record.statement.unwrap_or_default();
+                let relation = Relation { description, statement, ..Relation::labelled(&label) };
+                self.describe(Some(relation).filter(Relation::is_described));
             }
             Ok(())
         })?;
         if is_empty { Err(Error::file(&path, "there is no example in it")) } else { Ok(()) }
     }
 
-    /// Names and describes relations, new or known. A later description replaces an earlier one.
+    /// Names and describes relations, new or known. A later description replaces an earlier one. A relation that has a
+    /// [statement](Relation::statement) needs no examples.
     pub fn describe(&mut self, relations: impl IntoIterator<Item = Relation>) {
         self.described.extend(relations);
     }

@@ -4,10 +4,13 @@ use std::fs;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
 
+use super::check::StoredCheck;
 use super::manifest::Contents;
 use super::{Known, Overview};
-use crate::data::{LabelIndex, Mention, Relation, write_atomically};
+use crate::data::{LabelIndex, Mention, Relation, fill_statement, write_atomically};
 use crate::encoder::{NamedTensor, Sequence, Template};
 use crate::error::InFile;
 use crate::method::parts::labelled::Labelled;
@@ -17,6 +20,7 @@ const EXAMPLES_FILE: &str = "examples.jsonl";
 const VECTORS_FILE: &str = "vectors.safetensors";
 const NO_RELATION: &str = "no_relation";
 
+#[derive(Clone)]
 pub struct Knowledge {
     /// How many of the encoder's representations lie end to end in each vector.
     pub representations: usize,
@@ -27,6 +31,7 @@ pub struct Knowledge {
     pub background: Vec<f32>,
 }
 
+#[derive(Clone)]
 pub struct Class {
     pub relation: Relation,
     /// The description's. A vector is empty until it has been encoded.
@@ -34,8 +39,11 @@ pub struct Class {
     /// The mean direction of the examples with head and tail exchanged.
     pub reversed: Vec<f32>,
     pub examples: Vec<StoredExample>,
+    /// Where there are no examples, the vector of its [illustration](Self::illustration) stands in for them.
+    pub stand_in: Vec<f32>,
 }
 
+#[derive(Clone)]
 pub struct StoredExample {
     pub mention: Mention,
     pub vector: Vec<f32>,
@@ -55,11 +63,27 @@ struct Entity {
     name: String,
     /// In characters.
     pos: [usize; 2],
+    #[serde(rename = "type", default, skip_serializing_if = "Option::is_none")]
+    kind: Option<String>,
 }
 
 impl Class {
     pub fn new(relation: Relation) -> Self {
-        Self { relation, vector: Vec::new(), reversed: Vec::new(), examples: Vec::new() }
+        Self {
+            relation,
+            vector: Vec::new(),
+            reversed: Vec::new(),
+            examples: Vec::new(),
+            stand_in: Vec::new(),
+        }
+    }
+
+    /// Its statement, made of two names that could be anything's.
+    pub fn illustration(&self) -> Option<Mention> {
+        const NAMES: [&str; 2] = ["Arden", "Corvo"];
+        let text = fill_statement(&self.relation.statement, NAMES[0], NAMES[1]);
+        let [head, tail] = NAMES.map(|name| text.find(name).map(|start| start..start + name.len()));
+        Mention::at(text, head?, tail?)
     }
 
     pub fn description(&self, template: &Template) -> Result<Sequence> {
@@ -76,6 +100,12 @@ impl Class {
 
 pub fn sort_key(mention: &Mention) -> (&str, Option<[usize; 4]>) {
     (mention.text(), mention.spans().map(|[head, tail]| [head.start, head.end, tail.start, tail.end]))
+}
+
+pub fn digest_of(values: impl IntoIterator<Item = Value>) -> String {
+    let mut hasher = Sha256::new();
+    values.into_iter().for_each(|value| hasher.update(value.to_string()));
+    hex::encode(hasher.finalize())
 }
 
 impl Knowledge {
@@ -104,6 +134,7 @@ impl Knowledge {
                 vector: vectors.next().ok_or_else(damaged)?,
                 reversed: vectors.next().ok_or_else(damaged)?,
                 examples: Vec::new(),
+                stand_in: Vec::new(),
             })
         };
         let mut knowledge = Self {
@@ -115,10 +146,10 @@ impl Knowledge {
         let mut latest = 0;
         for line in lines.lines() {
             let Line { relation, text, h, t } = serde_json::from_str(line).in_file(&examples)?;
-            let [head, tail] = [h, t].map(|entity| Mention::bytes_of(&text, entity.pos));
+            let [head, tail] = [&h, &t].map(|entity| Mention::bytes_of(&text, entity.pos));
             let mention = head.zip(tail).and_then(|(head, tail)| Mention::at(text, head, tail));
             let stored = StoredExample {
-                mention: mention.ok_or_else(damaged)?,
+                mention: mention.ok_or_else(damaged)?.with_types([h.kind.as_deref(), t.kind.as_deref()]),
                 vector: vectors.next().ok_or_else(damaged)?,
             };
             match numbers.get(&relation) {
@@ -130,18 +161,24 @@ impl Knowledge {
                 _ => return Err(damaged()),
             }
         }
-        if vectors.next().is_some() || knowledge.relations.iter().any(|class| class.examples.is_empty()) {
+        for class in knowledge.relations.iter_mut().filter(|class| class.examples.is_empty()) {
+            class.stand_in = class.illustration().and(vectors.next()).ok_or_else(damaged)?;
+        }
+        if vectors.next().is_some() {
             return Err(damaged());
         }
         Ok(knowledge)
     }
 
-    /// The vectors are the background, each relation's description and reversed pairs, and then the examples' in the order of their lines.
+    /// The vectors are the background, each relation's description and reversed pairs, the examples' in the order
+    /// of their lines, and the stand-in of each relation that has none.
     pub fn write(&self, folder: &Path) -> Result<()> {
         write_atomically(&folder.join(EXAMPLES_FILE), self.lines().as_bytes())?;
         let mut vectors = vec![&self.background[..]];
         vectors.extend(self.relations.iter().flat_map(|class| [&class.vector[..], &class.reversed]));
         vectors.extend(self.labelled().map(|(_, stored)| &stored.vector[..]));
+        let without_examples = self.relations.iter().filter(|class| class.examples.is_empty());
+        vectors.extend(without_examples.map(|class| &class.stand_in[..]));
         let shape = vec![vectors.len(), self.background.len()];
         NamedTensor::write(
             &folder.join(VECTORS_FILE),
@@ -154,11 +191,12 @@ impl Knowledge {
     pub fn lines(&self) -> String {
         let line = |(label, StoredExample { mention, .. }): (&str, &StoredExample)| {
             let [head, tail] = mention.character_spans().expect("a store takes only mentions with spans");
+            let [head_type, tail_type] = mention.types().map(|kind| kind.map(String::from));
             let line = Line {
                 relation: label.into(),
                 text: mention.text().into(),
-                h: Entity { name: mention.head().into(), pos: head },
-                t: Entity { name: mention.tail().into(), pos: tail },
+                h: Entity { name: mention.head().into(), pos: head, kind: head_type },
+                t: Entity { name: mention.tail().into(), pos: tail, kind: tail_type },
             };
             serde_json::to_string(&line).expect("strings and numbers serialise") + "\n"
         };
@@ -181,9 +219,11 @@ impl Knowledge {
         self.relations.iter().map(|class| &class.relation).collect()
     }
 
-    /// The relations' numbers in an order that depends neither on their labels nor on when they were added.
+    /// The numbers of the relations that have examples, in an order that depends neither on their labels nor on when
+    /// they were added.
     pub fn sorted_relations(&self) -> Vec<usize> {
         let mut numbers: Vec<_> = (0..self.relations.len()).collect();
+        numbers.retain(|&number| !self.relations[number].examples.is_empty());
         numbers.sort_by_cached_key(|&number| {
             let class = &self.relations[number];
             (class.examples.iter().map(|stored| sort_key(&stored.mention)).min(), class.relation.meaning())
@@ -195,23 +235,28 @@ impl Knowledge {
         let width = self.background.len() / self.representations;
         let part = |vector: &'a [f32]| &vector[representation * width..][..width];
         let of = |examples: &'a [StoredExample]| examples.iter().map(|stored| part(&stored.vector)).collect();
+        let of_class = |class: &'a Class| match &class.examples[..] {
+            [] => vec![part(&class.stand_in)],
+            examples => of(examples),
+        };
         Labelled {
             background: part(&self.background),
             descriptions: self.relations.iter().map(|class| part(&class.vector)).collect(),
             reversed: self.relations.iter().map(|class| part(&class.reversed)).collect(),
-            examples: self.relations.iter().map(|class| of(&class.examples)).collect(),
+            examples: self.relations.iter().map(of_class).collect(),
             negatives: of(&self.negatives),
         }
     }
 
     /// Look-alikes are sought only for the relations in `compared`.
-    pub fn overview(&self, compared: &[usize]) -> Result<Overview> {
-        let known = |class: &Class| Known {
+    pub fn overview(&self, compared: &[usize], check: Option<&StoredCheck>) -> Result<Overview> {
+        let known = |(number, class): (usize, &Class)| Known {
             relation: class.relation.clone(),
             examples: class.examples.len(),
             looks_like: Vec::new(),
+            checked: check.and_then(|check| check.of_relation(number)),
         };
-        let mut relations: Vec<_> = self.relations.iter().map(known).collect();
+        let mut relations: Vec<_> = self.relations.iter().enumerate().map(known).collect();
         for (&number, alike) in compared.iter().zip(self.representation(0).look_alikes(compared)?) {
             relations[number].looks_like =
                 alike.into_iter().map(|other| self.relations[other].relation.id.clone()).collect();
@@ -219,7 +264,7 @@ impl Knowledge {
         Ok(Overview { relations, negatives: self.negatives.len() })
     }
 
-    pub fn whole_overview(&self) -> Result<Overview> {
-        self.overview(&(0..self.relations.len()).collect::<Vec<_>>())
+    pub fn whole_overview(&self, check: Option<&StoredCheck>) -> Result<Overview> {
+        self.overview(&(0..self.relations.len()).collect::<Vec<_>>(), check)
     }
 }

@@ -41,7 +41,7 @@ impl Writer {
                 let mut knowledge = old.knowledge(&self.store)?;
                 let config = old.config.changed(overrides)?;
                 let changes = knowledge.add(&examples)?;
-                (Revision::next(self, config, knowledge, training, device, &watcher)?, changes)
+                (Revision::next(&self.store, old, config, knowledge, training, device, &watcher)?, changes)
             }
             None => {
                 StoreConfig::check(overrides)?;
@@ -58,10 +58,11 @@ impl Writer {
         let has_new_settings =
             self.manifest.contents.as_ref().is_some_and(|old| old.config != revision.config);
         let rival = has_new_settings.then(|| Probe::of_store(&revision.knowledge)).transpose()?;
+        revision.revise_check(&self.store, self.manifest.contents.as_ref(), training, &watcher)?;
         let steps = revision.train_and_encode(rival, &watcher)?;
         revision.commit(self, "learn")?;
 
-        let Revision { knowledge, encoder, mut notes, .. } = revision;
+        let Revision { knowledge, encoder, mut notes, check, .. } = revision;
         notes.extend(notes::near_misses(&knowledge, changes.known_before));
         notes.extend(notes::unused_descriptions(&knowledge, &examples));
         notes.extend(notes::earlier_labels(&knowledge, &examples));
@@ -75,6 +76,11 @@ impl Writer {
                 "look-alikes were sought for {MOST_COMPARED} relations; `relata relations` has them all"
             ));
         }
-        Ok(Learned { overview: knowledge.overview(&compared)?, changes, steps, notes })
+        Ok(Learned {
+            overview: knowledge.overview(&compared, check.map(|check| check.stored).as_ref())?,
+            changes,
+            steps,
+            notes,
+        })
     }
 }

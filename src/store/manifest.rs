@@ -6,6 +6,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use super::StoreConfig;
+use super::check::StoredCheck;
 use super::knowledge::Knowledge;
 use super::part::Part;
 use crate::config::migrate;
@@ -56,10 +57,13 @@ pub struct Contents {
     /// The commit on the Hub that the base was copied from.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub model_commit: Option<String>,
+    /// `None` if the store has no checker, or has not changed since before stores had one.
+    #[serde(default)]
+    pub check: Option<StoredCheck>,
 }
 
 impl Manifest {
-    const FORMAT_VERSION: u32 = 4;
+    const FORMAT_VERSION: u32 = 5;
 
     pub fn new(generation: u64, contents: Option<Contents>, previous: Option<Previous>) -> Self {
         Self { format_version: Self::FORMAT_VERSION, generation, contents, previous }
@@ -105,7 +109,14 @@ impl Manifest {
 
 impl Contents {
     pub fn parts(&self) -> impl Iterator<Item = &Part> {
-        [&self.knowledge, &self.model].into_iter().chain(&self.base)
+        [&self.knowledge, &self.model]
+            .into_iter()
+            .chain(&self.base)
+            .chain(self.check.iter().flat_map(StoredCheck::parts))
+    }
+
+    pub fn has_trained(&self) -> bool {
+        self.trained_on.is_some() || self.check.as_ref().is_some_and(StoredCheck::has_trained)
     }
 
     /// What the store knows.

@@ -10,6 +10,7 @@
 //! # let folder = &scratch.path().join("people");
 //! let (device, mut settings) = (Device::open(DeviceChoice::Auto)?, Overrides::default());
 //! # settings.set("model", concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/tiny-bert"));
+//! # settings.set("checker", "none");
 //! let born = Mention::at("Ada was born in Lima.", 0..3, 16..20).unwrap();
 //! let mut examples = Examples::default();
 //! examples.add("born in", born.clone());
@@ -27,28 +28,39 @@
 
 mod add;
 mod background;
+mod check;
 mod config;
+mod cross_validation;
 mod edit;
 mod encode;
 mod examples;
+mod extractor;
+mod fact;
 mod knowledge;
 mod learn;
 mod manifest;
+mod model;
 mod notes;
 mod part;
 mod predictor;
 mod probe;
 mod revision;
 mod train;
+mod uncertain;
 mod writer;
 
+pub use crate::language::Names;
 pub use add::Changes;
 pub use config::StoreConfig;
+pub use cross_validation::{CrossValidation, HeldOut};
 pub use edit::{Edited, Undone};
 pub use examples::Examples;
+pub use extractor::{Extractor, ExtractorConfig};
+pub use fact::Fact;
 pub use learn::Learned;
 pub use predictor::{Predicted, Predictor};
 pub use revision::{Training, Watcher};
+pub use uncertain::Uncertain;
 pub use writer::Writer;
 
 use std::path::Path;
@@ -77,13 +89,30 @@ pub struct Known {
     pub examples: usize,
     /// The labels of the relations that it may be mistaken for, the likeliest first.
     pub looks_like: Vec<String>,
+    /// How answers with it are checked, if they are.
+    pub checked: Option<Checked>,
+}
+
+/// What a store has been told, or has worked out, in order to check a relation.
+#[derive(Clone, Debug, PartialEq, serde::Serialize)]
+#[non_exhaustive]
+pub struct Checked {
+    /// The sentence that a text must entail.
+    pub statement: String,
+    /// Whether it holds both ways round.
+    pub symmetric: bool,
+    /// The types that its heads have had.
+    pub head_types: Vec<String>,
+    /// The same for its tails.
+    pub tail_types: Vec<String>,
 }
 
 impl Overview {
     /// Reads a store.
     pub fn open(folder: &Path) -> Result<Self> {
         Manifest::with_latest(folder, |manifest| {
-            Knowledge::read(folder, manifest.contents(folder)?)?.whole_overview()
+            let contents = manifest.contents(folder)?;
+            Knowledge::read(folder, contents)?.whole_overview(contents.check.as_ref())
         })
     }
 }

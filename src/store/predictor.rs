@@ -1,5 +1,6 @@
 //! Answering from a store.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, sync_channel};
@@ -8,12 +9,13 @@ use std::time::Duration;
 
 use rayon::prelude::*;
 
-use super::manifest::Manifest;
+use super::Watcher;
+use super::check::TypeFilter;
+use super::model::Model;
 use crate::data::{Input, Mention, Record, Relation};
-use crate::encoder::{Encoder, Sequence, Template, Tokenizer};
+use crate::encoder::{Sequence, Template, Tokenizer};
 use crate::engine::{Confined, Device, DeviceChoice};
 use crate::method::Answer;
-use crate::method::parts::open_set::OpenClassifier;
 use crate::{Error, Result};
 
 /// A store, loaded. Later changes to the store do not reach it.
@@ -21,47 +23,16 @@ use crate::{Error, Result};
 /// It is `Send` and `Sync`. Calls from several threads take turns on the device.
 pub struct Predictor {
     model: Confined<Model>,
-    template: Template,
+    pub(super) template: Template,
     tokenizer: Tokenizer,
-    batch_tokens: usize,
+    pub(super) batch_tokens: usize,
     device: String,
     relations: Vec<Relation>,
-}
-
-/// The part that stays on the device's thread.
-struct Model {
-    encoder: Encoder,
-    template: Template,
-    classifier: OpenClassifier,
-    representations: usize,
-    relations: Vec<Relation>,
-}
-
-impl Model {
-    fn load(store: &Path, device: &Device) -> Result<Self> {
-        Manifest::with_latest(store, |manifest| {
-            let contents = manifest.contents(store)?;
-            if contents.relations.is_empty() {
-                return Err(Error::file(store, "the store has no relations; `relata learn` adds some"));
-            }
-            let knowledge = contents.knowledge(store)?;
-            let encoder = contents.encoder(store, &knowledge, device)?;
-            let labelled: Vec<_> =
-                (0..knowledge.representations).map(|index| knowledge.representation(index)).collect();
-            Ok(Self {
-                template: contents.config.template(&encoder)?,
-                classifier: OpenClassifier::new(&labelled, &contents.config.for_store()?.scoring(), device)?,
-                representations: labelled.len(),
-                relations: contents.relations.clone(),
-                encoder,
-            })
-        })
-    }
-
-    fn answer(&self, sequences: &[Sequence]) -> Result<Vec<Answer>> {
-        let sequences: Vec<_> = sequences.iter().collect();
-        self.classifier.answer(&self.encoder.encode_first_representations(&sequences, self.representations)?)
-    }
+    pub(super) type_filter: Option<TypeFilter>,
+    /// The name of the store's finder.
+    pub(super) finder: String,
+    learned_texts: HashSet<String>,
+    notes: Vec<String>,
 }
 
 /// The answer for one pair of entities of an input.
@@ -82,17 +53,46 @@ type Pair = (Arc<Record>, Mention);
 impl Predictor {
     /// Loads a store, and checks every file of it.
     pub fn open(store: &Path, device: impl Into<DeviceChoice>) -> Result<Self> {
+        Self::open_watched(store, device, ())
+    }
+
+    /// The same. A store from before stores had a checker gains one as it opens, and `watcher` follows that.
+    pub fn open_watched(
+        store: &Path,
+        device: impl Into<DeviceChoice>,
+        watcher: impl Watcher + Send + 'static,
+    ) -> Result<Self> {
         let store = store.to_owned();
         let device = device.into();
-        let model = Confined::new(move || Model::load(&store, &Device::open(device)?))?;
+        let (report, reported) = sync_channel(1);
+        let model = Confined::new(move || {
+            let (model, about) = Model::load(&store, &Device::open(device)?, &watcher)?;
+            report.send(about).expect("the opener waits");
+            Ok(model)
+        })?;
+        let about = reported.recv().expect("a model that loads reports");
         Ok(Self {
             template: model.run(|model| model.template.clone()),
             tokenizer: model.run(|model| model.encoder.tokenizer().clone()),
             batch_tokens: model.run(|model| model.encoder.batch_tokens()),
             device: model.run(|model| model.encoder.device().to_string()),
-            relations: model.run(|model| model.relations.clone()),
+            type_filter: model.run(|model| model.judge.as_ref().map(|judge| judge.filter.clone())),
+            relations: about.relations,
+            finder: about.finder,
+            learned_texts: about.learned_texts,
+            notes: about.notes,
             model,
         })
+    }
+
+    /// What the user should know about the store.
+    pub fn notes(&self) -> &[String] {
+        &self.notes
+    }
+
+    /// Whether one of the store's examples has this text.
+    pub fn has_learned(&self, text: &str) -> bool {
+        self.learned_texts.contains(text)
     }
 
     /// The name of the device that it computes on.
@@ -108,7 +108,9 @@ impl Predictor {
     /// An answer for each mention.
     pub fn predict(&self, mentions: &[Mention]) -> Result<Vec<Answer>> {
         let template = &self.template;
-        self.answer(mentions.par_iter().map(|mention| template.mention(mention)).collect::<Result<_>>()?)
+        let sequences =
+            mentions.par_iter().map(|mention| template.mention(mention)).collect::<Result<_>>()?;
+        self.answer(mentions.into(), sequences)
     }
 
     /// Answers every pair of an input, in order and in constant memory, a batch at a time. What comes before a bad
@@ -118,6 +120,8 @@ impl Predictor {
         input: Input,
         mut visit: impl FnMut(Vec<Predicted>) -> Result<(), E>,
     ) -> Result<(), E> {
+        const MOST_BYTES: usize = 16 << 20;
+        let bytes_of = |(_, mention): &Pair| mention.text().len();
         let path = input.path().to_owned();
         let template = self.template.clone();
         let most = self.batch_tokens / 4;
@@ -137,7 +141,7 @@ impl Predictor {
             outcome.map_err(|error| pairs.send(Err(error)).is_ok())
         });
         thread::spawn(move || {
-            std::iter::from_fn(|| next_batch(&read, most)).try_for_each(|batch| {
+            std::iter::from_fn(|| next_batch(&read, most, MOST_BYTES, bytes_of)).try_for_each(|batch| {
                 let tokenize = |pair: Result<Pair>| {
                     let (record, mention) = pair?;
                     let sequence =
@@ -152,7 +156,8 @@ impl Predictor {
             let mut good = Vec::new();
             let outcome = batch.into_iter().try_for_each(|item| item.map(|item| good.push(item)));
             let (pairs, sequences): (Vec<_>, Vec<_>) = good.into_iter().unzip();
-            let answers = pairs.into_iter().zip(self.answer(sequences)?);
+            let mentions = pairs.iter().map(|(_, mention, _)| mention.clone()).collect();
+            let answers = pairs.into_iter().zip(self.answer(mentions, sequences)?);
             let predicted = |((record, mention, is_unreadable), answer)| Predicted {
                 record,
                 mention,
@@ -165,22 +170,26 @@ impl Predictor {
         Ok(())
     }
 
-    fn answer(&self, sequences: Vec<Sequence>) -> Result<Vec<Answer>> {
-        self.model.run(move |model| model.answer(&sequences))
+    pub(super) fn answer(&self, mentions: Vec<Mention>, sequences: Vec<Sequence>) -> Result<Vec<Answer>> {
+        self.model.run(move |model| model.answer(&mentions, &sequences))
     }
 }
 
-/// Waits for one pair, and takes more for as long as they keep coming and the batch has room.
-fn next_batch(pairs: &Receiver<Result<Pair>>, most: usize) -> Option<Vec<Result<Pair>>> {
-    const MOST_BYTES: usize = 16 << 20;
-    let mut batch = vec![pairs.recv().ok()?];
+/// Waits for one item, and takes more for as long as they keep coming and the batch has room.
+pub(super) fn next_batch<T>(
+    items: &Receiver<Result<T>>,
+    most_items: usize,
+    most_bytes: usize,
+    bytes_of: impl Fn(&T) -> usize,
+) -> Option<Vec<Result<T>>> {
+    let mut batch = Vec::new();
     let mut bytes = 0;
-    while batch.len() < most
-        && bytes < MOST_BYTES
-        && let Ok(pair) = pairs.recv_timeout(Duration::from_millis(20))
-    {
-        bytes += pair.as_ref().map_or(0, |(_, mention)| mention.text().len());
-        batch.push(pair);
+    let mut next = items.recv().ok();
+    while let Some(item) = next {
+        bytes += item.as_ref().map_or(0, &bytes_of);
+        batch.push(item);
+        let has_room = batch.len() < most_items && bytes < most_bytes;
+        next = has_room.then(|| items.recv_timeout(Duration::from_millis(20)).ok()).flatten();
     }
-    Some(batch)
+    Some(batch).filter(|batch| !batch.is_empty())
 }

@@ -1,10 +1,12 @@
 //! What every change to a store's examples goes through: choose the encoder, train it, encode, and commit.
 
 use std::collections::HashSet;
+use std::path::Path;
 
 use rand::SeedableRng;
 use rayon::prelude::*;
 
+use super::check::{Check, Sources, StoredCheck};
 use super::knowledge::{Knowledge, StoredExample};
 use super::manifest::{Contents, checkpoint_in, require_width};
 use super::probe::Probe;
@@ -34,6 +36,10 @@ pub trait Watcher {
     fn step(&self, _done: usize, _all: usize) {}
     /// This many texts of all are encoded.
     fn encoded(&self, _done: usize, _all: usize) {}
+    /// This many relations of all have had their statements and types worked out.
+    fn profiled(&self, _done: usize, _all: usize) {}
+    /// This many of the checker's steps are done.
+    fn checker_step(&self, _done: usize, _all: usize) {}
 }
 
 impl Watcher for () {}
@@ -45,6 +51,7 @@ pub(super) struct Revision {
     pub encoder: Encoder,
     pub template: Template,
     pub notes: Vec<String>,
+    pub check: Option<Check>,
     origin: Origin,
     trained_on: Option<String>,
 }
@@ -77,15 +84,14 @@ impl Revision {
 
     /// A later one. Training that would give the weights that the store has is left out.
     pub fn next(
-        writer: &Writer,
+        store: &Path,
+        old: &Contents,
         config: StoreConfig,
         knowledge: Knowledge,
         training: Training,
         device: &Device,
         watcher: &impl Watcher,
     ) -> Result<Self> {
-        let store = &writer.store;
-        let old = writer.manifest.contents(store)?;
         let trained_on = match training {
             Training::Yes => train::digest(&config, &knowledge),
             Training::No => old.trained_on.clone(),
@@ -129,7 +135,7 @@ impl Revision {
         trained_on: Option<String>,
     ) -> Result<Self> {
         let template = config.template(&encoder)?;
-        Ok(Self { config, knowledge, encoder, template, notes: Vec::new(), origin, trained_on })
+        Ok(Self { config, knowledge, encoder, template, notes: Vec::new(), check: None, origin, trained_on })
     }
 
     /// Fails on an example whose entities are too long for the model. A pair that a document only left unlabelled
@@ -153,6 +159,26 @@ impl Revision {
         Ok(())
     }
 
+    /// Brings the check up to date, from the one that the store has.
+    pub fn revise_check(
+        &mut self,
+        store: &Path,
+        old: Option<&Contents>,
+        training: Training,
+        watcher: &impl Watcher,
+    ) -> Result<()> {
+        let Self { config, knowledge, encoder, .. } = &*self;
+        let sources = Sources { store, config, knowledge, device: encoder.device(), watcher };
+        let (check, note) = Check::following(old, &sources, training)?;
+        self.check = check;
+        self.notes.extend(note);
+        Ok(())
+    }
+
+    pub fn stored_check(&self) -> Option<&StoredCheck> {
+        self.check.as_ref().map(|check| &check.stored)
+    }
+
     /// Trains if that is due, and brings the vectors up to date. Returns the steps taken.
     ///
     /// Training must not do plainly worse than no training, nor than `rival`.
@@ -170,7 +196,7 @@ impl Revision {
         probes.iter().try_for_each(|probe| probe.require_no_worse(knowledge))?;
         let memory_size = config.method.training().memory_size;
         if memory_size > 0 {
-            for class in &mut knowledge.relations {
+            for class in knowledge.relations.iter_mut().filter(|class| !class.examples.is_empty()) {
                 keep_typical(&mut class.examples, memory_size);
             }
         }
@@ -185,6 +211,7 @@ impl Revision {
         if let Some(old) = old.as_ref().filter(|_| *origin == Origin::StoredModel)
             && old.config == *config
             && old.relations == relations
+            && old.check.as_ref() == self.stored_check()
             && Knowledge::stored_lines(&writer.store, old)? == knowledge.lines()
         {
             return Ok(());
@@ -214,6 +241,7 @@ impl Revision {
                 trained_on: trained_on.clone(),
                 base_has_trained,
                 model_commit,
+                check: self.check.as_ref().map(|check| check.stage(staging)).transpose()?,
             })
         })
     }

@@ -3,9 +3,8 @@
 use rand::SeedableRng;
 use rayon::prelude::*;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
-use super::knowledge::{Class, Knowledge, sort_key};
+use super::knowledge::{Class, Knowledge, digest_of, sort_key};
 use super::{StoreConfig, Watcher};
 use crate::Result;
 use crate::encoder::{Encoder, Template};
@@ -14,20 +13,19 @@ use crate::method::{Lesson, Random, Task};
 /// A digest of all that decides the outcome of training, or `None` if there would be no training.
 pub fn digest(config: &StoreConfig, knowledge: &Knowledge) -> Option<String> {
     // A lone relation has nothing to be told apart from.
-    if knowledge.relations.len() < 2 || config.method.training().epochs == 0 {
+    let order = knowledge.sorted_relations();
+    if order.len() < 2 || config.method.training().epochs == 0 {
         return None;
     }
-    let mut hasher = Sha256::new_with_prefix(json!(config).to_string());
-    for number in knowledge.sorted_relations() {
+    let mut settings = json!(config);
+    settings.as_object_mut()?.retain(|key, _| !["checker", "finder"].contains(&key.as_str()));
+    let lessons = order.into_iter().map(|number| {
         let class = &knowledge.relations[number];
-        let examples: Vec<_> = class
-            .sorted_examples()
-            .into_iter()
-            .map(|place| sort_key(&class.examples[place].mention))
-            .collect();
-        hasher.update(json!([class.relation.meaning(), examples]).to_string());
-    }
-    Some(hex::encode(hasher.finalize()))
+        let places = class.sorted_examples().into_iter();
+        let examples: Vec<_> = places.map(|place| sort_key(&class.examples[place].mention)).collect();
+        json!([class.relation.meaning(), examples])
+    });
+    Some(digest_of([settings].into_iter().chain(lessons)))
 }
 
 /// The examples are all one task. Returns the steps taken.

@@ -15,7 +15,7 @@ use crate::error::InFile;
 use crate::{Error, Result};
 
 /// What the names of a store's folders begin with. Each ends in the generation that wrote it.
-const KINDS: [&str; 3] = ["knowledge", "model", "base"];
+const KINDS: [&str; 5] = ["knowledge", "model", "base", "checker", "checker-adapter"];
 /// Lists the parts that are to go unless `store.json` names them.
 const JOURNAL: &str = ".relata-journal.json";
 /// Holds the parts that only the previous state has.
@@ -29,7 +29,7 @@ pub struct Writer {
 }
 
 /// Where a change writes its new parts.
-pub(super) struct Staging {
+pub struct Staging {
     folder: TempDir,
     generation: u64,
     parts: Vec<Part>,

@@ -61,7 +61,10 @@ fn training_without_memory_forgets_and_joint_training_does_not() {
 
 #[test]
 fn the_baselines_learn_and_keep_more_than_their_last_task() {
-    for method in ["cpl-mi --set epochs=60", "sckd --set classifier_rate_factor=3"] {
+    for method in [
+        "cpl-mi --set epochs=60",
+        "sckd --set classifier_rate_factor=3 --set warm_up_epochs=40 --set memory_epochs=60",
+    ] {
         let run =
             run(&format!("--set learning_rate=3e-3 --set dropout=0 --set memory_size=3 --method {method}"));
         let accuracy = |task: usize| run["accuracy"][task].as_f64().unwrap();

@@ -191,7 +191,7 @@ fn a_damaged_or_newer_store_is_refused_by_name() {
     for (from, to, message) in [
         ("\"format_version\": 4", "\"format_version\": 99", "store.json: format version 99 is newer"),
         ("\"contents\"", "\"cont", "store.json: this is damaged"),
-        ("\"relata\"", "\"sirus\"", "its vectors are not those of its method"),
+        ("\"relata\"", "\"sirus\"", "store.json: this is damaged"),
         ("\"shrinkage\": 1.0", "\"shrinkage\": -1", "shrinkage must be"),
         ("\"model-1\"", "\"../model\"", "it names a file outside itself"),
     ] {

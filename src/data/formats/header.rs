@@ -4,10 +4,10 @@ use super::marks::{from_marks_or, has_marks};
 use super::record::not_blank;
 use super::spans::{Characters, Unit, by_name};
 use super::{Found, Place, Record};
-use crate::data::Document;
 use crate::data::table::{self, Columns};
+use crate::data::{Document, parse_statement};
 
-const TEXT: &[&str] = &["text", "sentence"];
+pub const TEXT: &[&str] = &["text", "sentence"];
 const HEAD: &[&str] = &["head", "subject", "entity1", "entity_1", "e1"];
 const TAIL: &[&str] = &["tail", "object", "entity2", "entity_2", "e2"];
 const RELATION: &[&str] = &["relation", "label"];
@@ -20,6 +20,12 @@ impl Header {
         let columns = Columns::new(fields);
         (columns.find(TEXT).is_some() && !fields.iter().any(|field| has_marks(field)))
             .then_some(Self(columns))
+    }
+
+    /// With the separator that gives it the most columns.
+    pub fn of_line(line: &str) -> Option<(Self, char)> {
+        let with_separator = |separator| Some((Self::of(&table::split(line, separator))?, separator));
+        table::SEPARATORS.into_iter().filter_map(with_separator).max_by_key(|(header, _)| header.0.0.len())
     }
 
     /// Whether it has a column for the head, or some row's text has marks.
@@ -43,15 +49,26 @@ impl Header {
         if table::is_filler(fields) || Columns::new(fields).0 == self.0.0 {
             return Ok(None);
         }
+        let fields = &self.without_formula_guards(fields);
         let field = |names: &[&str]| self.0.get(fields, names);
         let text = field(TEXT).ok_or("the text is empty")?;
         let unmarked =
             || Document::pair(text, self.entity(fields, text, HEAD)?, self.entity(fields, text, TAIL)?);
         let document = from_marks_or(text, [HEAD, TAIL].map(field), unmarked)?;
+        let type_of = |names: &[&str]| names.iter().find_map(|name| field(&[&format!("{name}_type")]));
+        let document = document.with_types([HEAD, TAIL].map(type_of));
         let mut record = Record::new(Place::Line(number), document, field(RELATION));
         record.id = not_blank(field(&["id"])).map(Into::into);
         record.description = not_blank(field(&["description"]));
+        record.statement = field(&["statement"]).map(parse_statement).transpose()?;
         Ok(Some(record))
+    }
+
+    /// Only a table of facts that relata wrote has such guards.
+    fn without_formula_guards(&self, fields: &[String]) -> Vec<String> {
+        let is_of_facts = self.0.find(&["confidence"]).is_some();
+        let own = |field: &String| if is_of_facts { table::unguarded(field) } else { field }.to_owned();
+        fields.iter().map(own).collect()
     }
 
     fn entity(&self, fields: &[String], text: &str, names: &[&str]) -> Found<std::ops::Range<usize>> {

@@ -6,6 +6,7 @@ mod header;
 mod json;
 mod marked;
 mod marks;
+mod passages;
 mod record;
 mod rows;
 mod spans;
@@ -14,6 +15,7 @@ use std::io::{self, BufRead, Cursor, Read};
 use std::path::{Path, PathBuf};
 
 pub(super) use json::{Entries, read_pair};
+pub use passages::Passage;
 pub use record::{Place, Record};
 pub(crate) use spans::cuts_a_word;
 
@@ -64,6 +66,16 @@ impl Input {
         if self.is_file && workbook::is_workbook(&self.path) {
             return rows::read_workbook(&self.path, &mut visit);
         }
+        let (head, layout) = self.beginning()?;
+        let reader = Cursor::new(head).chain(self.reader);
+        match layout {
+            Some(layout) => json::read(layout, reader, &self.path, &mut visit),
+            None => rows::read(Lines::new(reader, &self.path), &mut visit),
+        }
+    }
+
+    /// The bytes that have been read to tell the format, and their layout if they are JSON.
+    fn beginning(&mut self) -> Result<(Vec<u8>, Option<json::Layout>)> {
         let head = self.head().in_file(&self.path)?;
         if let Some(kind) = binary_kind(&head) {
             let expected =
@@ -71,11 +83,7 @@ impl Input {
             return Err(Error::file(&self.path, format!("this is {kind}; {expected}")));
         }
         let layout = json::Layout::of(&String::from_utf8_lossy(&head));
-        let reader = Cursor::new(head).chain(self.reader);
-        match layout {
-            Some(layout) => json::read(layout, reader, &self.path, &mut visit),
-            None => rows::read(Lines::new(reader, &self.path), &mut visit),
-        }
+        Ok((head, layout))
     }
 
     /// Enough to tell the format by. It waits for no more than a line, unless that begins JSON of several lines.

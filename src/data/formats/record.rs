@@ -44,6 +44,8 @@ pub struct Record {
     pub relation: Option<String>,
     /// What the label means, if the input says.
     pub description: Option<String>,
+    /// A sentence that [states](Relation::statement) the relation, if the input has one.
+    pub statement: Option<String>,
     /// Where its line or entry holds several texts, this one's number among them, from 1.
     pub part: Option<usize>,
     document: Document,
@@ -51,7 +53,8 @@ pub struct Record {
 
 impl Record {
     pub(super) fn new(place: Place, document: Document, relation: Option<&str>) -> Self {
-        Self { place, id: None, relation: not_blank(relation), description: None, part: None, document }
+        let relation = not_blank(relation);
+        Self { place, id: None, relation, description: None, statement: None, part: None, document }
     }
 
     /// Its text, entities and facts.

@@ -5,21 +5,19 @@ use std::path::Path;
 use super::header::Header;
 use super::marks::has_marks;
 use super::{Visit, continual, marked};
-use crate::data::table::{self, Row, SEPARATORS};
+use crate::data::table::{self, Row};
 use crate::data::{Lines, workbook};
 use crate::{Error, Result};
 
 /// The most lines that may stand above a header.
-const TITLE_LINES: usize = 8;
-const MOST_WORKBOOK_BYTES: usize = 256 << 20;
+pub const TITLE_LINES: usize = 8;
+pub const MOST_WORKBOOK_BYTES: usize = 256 << 20;
 
 pub fn read(mut lines: Lines, visit: Visit) -> Result<()> {
     let path = lines.path().to_owned();
     let mut above = Vec::new();
     while let Some((number, line)) = lines.next().transpose()?.filter(|_| above.len() <= TITLE_LINES) {
-        let with_separator = |separator| Some((Header::of(&table::split(&line, separator))?, separator));
-        let headers = SEPARATORS.into_iter().filter_map(with_separator);
-        if let Some((header, separator)) = headers.max_by_key(|(header, _)| header.0.0.len()) {
+        if let Some((header, separator)) = Header::of_line(&line) {
             header.check().map_err(|message| Error::line(&path, number, message))?;
             return read_table(&header, separator, lines, visit);
         }
@@ -64,10 +62,6 @@ fn read_table(header: &Header, separator: char, mut lines: Lines, visit: Visit) 
 
 /// The one sheet that has a header is read. An error's line is its row.
 pub fn read_workbook(path: &Path, visit: Visit) -> Result<()> {
-    let find_header = |rows: &[Row]| {
-        let mut first_rows = rows.iter().take(TITLE_LINES + 1).enumerate();
-        first_rows.find_map(|(index, (_, fields))| Some((index, Header::of(fields)?)))
-    };
     let sheets = workbook::read(path, MOST_WORKBOOK_BYTES)?;
     let first_row = sheets.iter().find_map(|sheet| sheet.rows.first()).cloned();
     // A sheet of instructions may have the word `text` in a cell too.
@@ -91,6 +85,12 @@ pub fn read_workbook(path: &Path, visit: Visit) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// A sheet's header, and its place among the rows.
+pub fn find_header(rows: &[Row]) -> Option<(usize, Header)> {
+    let mut first_rows = rows.iter().take(TITLE_LINES + 1).enumerate();
+    first_rows.find_map(|(index, (_, fields))| Some((index, Header::of(fields)?)))
 }
 
 fn unrecognised(path: &Path, number: usize, line: &str) -> Error {

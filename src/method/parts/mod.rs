@@ -1,6 +1,7 @@
 //! What methods are built from.
 #![allow(missing_docs)]
 
+pub mod answer;
 pub mod bank;
 pub mod classifier;
 pub mod discriminant;

@@ -5,7 +5,8 @@
 
 use rayon::prelude::*;
 
-use super::classifier::{best, ranked};
+use super::answer::Answer;
+use super::classifier::best;
 use super::discriminant::{Scatter, boost};
 use super::labelled::Labelled;
 use super::scorer::Anchors;
@@ -19,7 +20,9 @@ const COHESION_SHARE: f32 = 0.48;
 const NEGATIVE_HANDICAP: f32 = 1.5;
 /// How much nearer a pair may be to a relation's reversed pairs than to the relation. A symmetric one is its own reverse.
 const REVERSAL_MARGIN: f32 = 0.05;
-const TEMPERATURE: f32 = 0.08;
+/// Examples in one phrasing are far nearer to each other than to any other phrasing. So the cohesion counts as at most
+/// this many times the usual one.
+const MOST_COHESION: f32 = 1.5;
 
 /// How a method turns a store's vectors into scores, and how high those usually are.
 pub struct Scoring {
@@ -88,6 +91,10 @@ impl OpenClassifier {
         };
         let prepared: Vec<_> = used.par_iter().map(prepare).collect::<Result<_>>()?;
         let cohesion: f32 = prepared.iter().map(|one| one.share * one.cohesion).sum();
+        if std::env::var("DUMP").is_ok() {
+            eprintln!("cohesion {cohesion}");
+        } // TEMP
+        let cohesion = cohesion.min(crate::knob("COH", MOST_COHESION) * scoring.usual_cohesion);
         let anchors = prepared.iter().map(|one| Anchors::new(&one.centre, &one.anchors, one.share, device));
         let relations = representations[0].examples.len();
         // The more relations there are, the nearer the best of them comes by chance.
@@ -118,50 +125,9 @@ impl OpenClassifier {
             }
             // A lead counts only once it is one; short of that, it would drain the confidence of every answer.
             let none = if lead > 0.0 { self.threshold.max(scores[winner] + lead) } else { self.threshold };
-            Answer::new(scores.to_vec(), none)
+            Answer::new(scores.to_vec(), self.threshold, none)
         })
     }
-}
-
-/// How well each relation, and none, fits a pair.
-#[derive(Clone, Debug)]
-pub struct Answer {
-    scores: Vec<f32>,
-    none: f32,
-    /// The sum of exp(score / temperature) over the relations.
-    total: f64,
-}
-
-impl Answer {
-    fn new(scores: Vec<f32>, none: f32) -> Self {
-        Self { total: scores.iter().copied().map(odds).sum(), scores, none }
-    }
-
-    /// The likeliest relation, unless none is likelier.
-    pub fn relation(&self) -> Option<usize> {
-        Some(best(&self.scores)).filter(|&relation| self.scores[relation] >= self.none)
-    }
-
-    /// The same, where one of the relations is known to hold.
-    pub fn closed(self) -> Self {
-        Self { none: f32::NEG_INFINITY, ..self }
-    }
-
-    /// From 0 to 1. Those of the relations and of none add up to 1.
-    pub fn confidence(&self, relation: Option<usize>) -> f32 {
-        (odds(relation.map_or(self.none, |relation| self.scores[relation])) / (self.total + odds(self.none)))
-            as f32
-    }
-
-    /// The relations, the likeliest first.
-    pub fn ranked(&self) -> Vec<usize> {
-        ranked(&self.scores)
-    }
-}
-
-/// Rounding can throw a score far out of range where a query lies on the centre.
-fn odds(score: f32) -> f64 {
-    if score == f32::NEG_INFINITY { 0.0 } else { f64::from(score.clamp(-3.0, 3.0) / TEMPERATURE).exp() }
 }
 
 #[cfg(test)]

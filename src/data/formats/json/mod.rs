@@ -13,16 +13,17 @@ use regex::Regex;
 use serde_json::Value;
 
 pub(super) use fields::{Fields, label};
-pub(super) use source::{Source, kind_of};
+pub(super) use source::{Source, TEXT, TOKENS, kind_of};
 pub use stream::{Entries, Entry};
 
 use super::record::not_blank;
 use super::{Found, Place, Record, Visit, annotated};
-use crate::data::{Lines, Mention};
+use crate::data::{Lines, Mention, parse_statement};
 use crate::{Error, Result};
 use groups::Groups;
 
 const LABEL: &[&str] = &["relation", "label"];
+pub const DOCUMENT_ID: &[&str] = &["id", "orig_id", "doc_key", "title"];
 
 pub enum Layout {
     /// One record a line.
@@ -67,11 +68,19 @@ fn is_record(value: &Value) -> bool {
 
 pub fn read(layout: Layout, reader: impl Read + Send + 'static, path: &Path, visit: Visit) -> Result<()> {
     let mut groups = Groups::default();
-    let mut visit_entry = |entry: Entry| {
+    for_each_entry(layout, reader, path, |entry| {
         let place = entry.place;
         let records = records(entry, &mut groups).map_err(|message| place.error(path, message))?;
         records.into_iter().try_for_each(&mut *visit)
-    };
+    })
+}
+
+pub fn for_each_entry(
+    layout: Layout,
+    reader: impl Read + Send + 'static,
+    path: &Path,
+    mut visit_entry: impl FnMut(Entry) -> Result<()>,
+) -> Result<()> {
     match layout {
         Layout::Listed => Entries::new(reader, path).for_each_listed(visit_entry),
         Layout::Indented => Entries::new(reader, path).for_each_value(visit_entry),
@@ -103,7 +112,7 @@ fn records(Entry { place, group, value }: Entry, groups: &mut Groups) -> Found<V
         let has_parts = documents.len() > 1;
         let record = |(document, part)| {
             let mut record = Record::new(place, document, None);
-            record.id = fields.get(&["id", "orig_id", "doc_key", "title"]).cloned();
+            record.id = fields.get(DOCUMENT_ID).cloned();
             record.part = has_parts.then_some(part);
             record
         };
@@ -114,5 +123,6 @@ fn records(Entry { place, group, value }: Entry, groups: &mut Groups) -> Found<V
     let mut record = Record::new(place, sentence::read(fields)?, label.as_deref());
     record.id = fields.get(&["id"]).cloned();
     record.description = not_blank(fields.text(&["description"]));
+    record.statement = not_blank(fields.text(&["statement"])).as_deref().map(parse_statement).transpose()?;
     Ok(vec![record])
 }

@@ -33,6 +33,12 @@ pub fn read(fields: Fields) -> Found<Document> {
         };
         from_marks_or(source.text(), [fields.text(&HEAD), fields.text(&TAIL)], unmarked)
     })
+    .map(|document| document.with_types([HEAD, TAIL].map(|names| type_of(fields, names))))
+}
+
+fn type_of<'a>(fields: Fields<'a>, names: [&str; 4]) -> Option<&'a str> {
+    let beside = names.iter().find_map(|name| fields.text(&[&format!("{name}_type")]));
+    beside.or_else(|| kind_of(fields.get(&names)?))
 }
 
 fn entity(fields: Fields, source: &Source, names: [&str; 4]) -> Found<Option<Range<usize>>> {
