@@ -7,6 +7,7 @@ mod common;
 mod emulator;
 
 mod annotated;
+mod checker;
 mod checkpoints;
 mod continual;
 mod data_files;
@@ -17,6 +18,7 @@ mod embed;
 #[cfg(target_os = "linux")]
 mod emulated_gpu;
 mod episodic;
+mod extract;
 mod families;
 mod formats;
 #[cfg(target_os = "linux")]
@@ -25,6 +27,8 @@ mod hub;
 mod methods;
 mod misreads;
 mod public_data;
+#[cfg(unix)]
+mod real_models;
 mod report;
 mod store;
 mod store_history;
@@ -47,8 +51,17 @@ use tempfile::TempDir;
 
 fn relata() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_relata"));
-    command.env("HF_HUB_OFFLINE", "1");
+    command.envs(NO_HUB);
     command
+}
+
+/// Neither the Hub nor the user's cache of it.
+const NO_HUB: [(&str, &str); 2] = [("HF_HUB_OFFLINE", "1"), ("HF_HOME", "no-cache")];
+
+/// A store has no checker unless the test names one.
+fn words_of(arguments: &str) -> impl Iterator<Item = &str> {
+    let is_unchecked = arguments.starts_with("learn ") && !arguments.contains("--checker");
+    arguments.split_whitespace().chain(is_unchecked.then_some("--checker=none"))
 }
 
 /// Standard output and standard error of a command that must succeed.
@@ -79,6 +92,18 @@ impl Sandbox {
         sandbox
     }
 
+    /// With a tiny `checker` and `finder`, and `people.txt`, whose few words that checker can read.
+    fn with_checker() -> Self {
+        let sandbox = Self::new();
+        copy_folder(&common::project("tests/fixtures/families/roberta"), &sandbox.path("checker"));
+        copy_folder(&common::project("tests/fixtures/families/bert-tokens"), &sandbox.path("finder"));
+        let lines = ["Ada", "Omar", "Ivo", "Bex", "Oda"].map(|name| {
+            format!("<e1>{name}</e1> was born in <e2>Lima</e2>.\tborn in\n<e1>{name}</e1> works for <e2>Voss</e2>.\tworks for\n")
+        });
+        sandbox.write("people.txt", lines.concat());
+        sandbox
+    }
+
     fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -103,14 +128,14 @@ impl Sandbox {
     /// The arguments are split at spaces, and paths in them are inside the sandbox.
     fn command(&self, arguments: &str) -> Command {
         let mut command = relata();
-        command.current_dir(self.0.path()).args(arguments.split_whitespace());
+        command.current_dir(self.0.path()).args(words_of(arguments));
         command
     }
 
     /// Starts a command with pipes for its input and output.
     fn spawn(&self, arguments: &str) -> Child {
         let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_relata"));
-        command.current_dir(self.0.path()).args(arguments.split_whitespace());
+        command.current_dir(self.0.path()).args(words_of(arguments)).envs(NO_HUB);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap()
     }
 

@@ -9,6 +9,9 @@ use serde::Deserialize;
 use super::rounding::{ADAPTED, Roundings, Tolerance, WITH_HEAD};
 use crate::common::{project, tensors_by_name};
 
+/// With weights of 0.2 in a width of 16, attention's logits are about 0.8². Each has the errors of two vectors.
+const ATTENTION_SENSITIVITY: f32 = 0.8 * 0.8 * std::f32::consts::SQRT_2;
+
 #[derive(Deserialize)]
 struct Inputs {
     texts: Vec<String>,
@@ -33,7 +36,7 @@ impl Family {
             inputs: serde_json::from_slice(&std::fs::read(folder.join("inputs.json")).unwrap()).unwrap(),
             expected: tensors_by_name(&folder.join(name).join("expected.safetensors")),
             forward: Tolerance::on(device, 1e-5, roundings.forward()),
-            backward: Tolerance::on(device, 1e-4, roundings.backward()),
+            backward: Tolerance::on(device, 1e-4, roundings.backward_through_softmax(ATTENTION_SENSITIVITY)),
         }
     }
 
@@ -77,8 +80,19 @@ impl Family {
         );
         let expected = |name: &str| &self.expected[&format!("gradient {name}")];
         for NamedTensor { name, values, .. } in gradients {
-            // A bias on the keys moves all of a query's scores alike, so its gradient is only rounding.
-            let scale = expected(&name.replace("key.bias", "query.bias").replace("k_lin.bias", "q_lin.bias"));
+            // A softmax's gradients add up to nothing, so those of queries and keys are differences of terms as large
+            // as the values' gradient, and have those terms' errors. For a bias on the keys, nothing else is left.
+            let names = [
+                ("query", "value"),
+                ("key", "value"),
+                ("q_lin", "v_lin"),
+                ("k_lin", "v_lin"),
+                ("q_proj", "v_proj"),
+                ("k_proj", "v_proj"),
+            ];
+            let cancels = encoder.device().is_gpu() || name.ends_with("bias");
+            let of_values = names.iter().fold(name.clone(), |name, (own, values)| name.replace(own, values));
+            let scale = expected(if cancels { &of_values } else { &name });
             let what = format!("{}: {name}", self.name);
             self.backward.check_relative_to(&what, &values, &expected(&name)[..values.len()], scale);
         }

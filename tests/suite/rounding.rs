@@ -73,10 +73,6 @@ impl Tolerance {
                 let errors: Vec<_> =
                     actual.iter().zip(expected).map(|(actual, expected)| actual - expected).collect();
                 let error = norm(&errors) / norm(scale);
-                if std::env::var("SHOW").is_ok() {
-                    eprintln!("ERR {what} {error} {bound}");
-                    return;
-                } // TEMP
                 assert!(error <= bound, "{what} has a relative error of {error}, and {bound} is allowed");
             }
         }

@@ -6,6 +6,7 @@ use rand::distr::weighted::WeightedIndex;
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng};
 
+use super::lessons::lessons;
 use super::profile::Profile;
 use super::tools::Tools;
 use super::types::{KnownTypes, WORST_FIT, keys_of};
@@ -73,6 +74,11 @@ impl<'a> Exercises<'a> {
 
     /// A batch for each step. The checker must not have been tuned yet.
     pub fn batches(mut self, tools: &mut Tools) -> Result<Vec<Vec<(Claim<'a>, bool)>>> {
+        if self.facts.is_empty() {
+            let mut lessons = lessons().cycle();
+            let batch = |_| lessons.by_ref().take(crate::knob("LES", 1.0) as usize * 2).flatten().collect();
+            return Ok((0..FEWEST_STEPS).map(batch).collect());
+        }
         let steps = (EPOCHS * self.facts.len())
             .div_ceil(FACTS)
             .clamp(crate::knob("STEPS", FEWEST_STEPS as f32) as usize, MOST_STEPS);
@@ -89,6 +95,7 @@ impl<'a> Exercises<'a> {
 
         let mut neighbours = neighbours.into_iter();
         let mut contrasts = contrasts.into_iter().cycle();
+        let mut lessons = lessons().cycle();
         let batch = |facts: &[(&Mention, usize)]| {
             let facts = facts.iter().map(|&(mention, number)| (self.claim(mention.clone(), number), true));
             let others = neighbours.by_ref().take(NEIGHBOURS).chain(contrasts.by_ref().take(crate::knob(
@@ -96,7 +103,7 @@ impl<'a> Exercises<'a> {
                 CONTRASTS as f32,
             )
                 as usize));
-            facts.chain(others.map(|claim| (claim, false))).collect()
+            facts.chain(others.map(|claim| (claim, false))).chain(lessons.by_ref().take(crate::knob("LES", 1.0) as usize).flatten()).collect()
         };
         Ok(facts.chunks(FACTS).map(batch).collect())
     }

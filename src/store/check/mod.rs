@@ -3,6 +3,7 @@
 
 mod exercises;
 mod judge;
+mod lessons;
 mod profile;
 mod tools;
 mod types;
@@ -206,7 +207,7 @@ fn training_digest(&Sources { config, knowledge, .. }: &Sources, profiles: &[Pro
         .map(|stored| (sort_key(&stored.mention), stored.mention.types()))
         .collect();
     negatives.sort_unstable();
-    let is_due = !checked.is_empty() && config.method.training().epochs > 0;
+    let is_due = (!checked.is_empty() || crate::knob("LES", 1.0) > 0.0) && config.method.training().epochs > 0;
     is_due.then(|| digest_of([json!([config.seed, checked, negatives])]))
 }
 
