@@ -98,7 +98,3 @@ const _: () = {
     const fn is_shareable<T: Send + Sync>() {}
     is_shareable::<(ContinualLearner, Extractor, Predictor, Writer)>();
 };
-
-pub(crate) fn knob(name: &str, usual: f32) -> f32 {
-    std::env::var(name).map_or(usual, |v| v.parse().unwrap())
-} // TEMP

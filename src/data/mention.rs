@@ -32,6 +32,13 @@ enum Entities {
     At([Range<usize>; 2]),
 }
 
+/// How a mention words its relation.
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
+pub struct Phrasing<'a> {
+    between: &'a str,
+    head_leads: bool,
+}
+
 impl Mention {
     /// A mention whose entities are known only by name. A text that is too long for a model loses its end.
     pub fn new(text: impl Into<String>, head: impl Into<String>, tail: impl Into<String>) -> Self {
@@ -99,6 +106,12 @@ impl Mention {
     pub(crate) fn between(&self) -> Option<&str> {
         let [head, tail] = self.spans()?;
         self.text.get(head.end.min(tail.end)..head.start.max(tail.start))
+    }
+
+    /// Two mentions have one phrasing if they have the same words between their entities, in the same order.
+    pub(crate) fn phrasing(&self) -> Phrasing<'_> {
+        let head_leads = self.spans().is_some_and(|[head, tail]| head.start < tail.start);
+        Phrasing { between: self.between().unwrap_or_default().trim(), head_leads }
     }
 
     /// Their [spans](Self::spans) in characters, as each start and end.

@@ -36,6 +36,7 @@ pub use formats::{Input, Passage, Place, Record};
 pub(crate) use http::http_client;
 pub(crate) use label::{LabelIndex, NearMisses, nearest_label};
 pub use mention::Mention;
+pub(crate) use mention::Phrasing;
 pub(crate) use names::read_names;
 pub use relation::{Glossary, Relation};
 pub(crate) use statement::{fill_statement, parse_statement};

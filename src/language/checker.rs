@@ -1,5 +1,6 @@
 //! Asking an entailment model whether a text states something, and tuning that model.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use rand::SeedableRng;
@@ -70,6 +71,7 @@ impl Checker {
         const FEWEST_BYTES_A_TOKEN: f32 = 3.7;
         // A few rare words prove nothing, so every text counts as having these usual ones too.
         let (mut bytes, mut tokens) = (12, 2);
+        let mut seen = HashSet::new();
         for mention in mentions {
             let mention = mention.narrowed(Self::CONTEXT_BYTES);
             let is_common = |word: &&str| {
@@ -77,10 +79,10 @@ impl Checker {
                     && !word.starts_with(char::is_uppercase)
                     && ![mention.head(), mention.tail()].iter().any(|name| name.contains(*word))
             };
-            let words: Vec<_> =
-                mention.text().split(|c: char| !c.is_alphabetic()).filter(is_common).collect();
+            let words = mention.text().split(|c: char| !c.is_alphabetic()).filter(is_common);
+            let words: Vec<_> = words.filter(|&word| seen.insert(word.to_owned())).collect();
             let text = words.join(" ");
-            bytes += text.len() + 1;
+            bytes += text.len() + usize::from(!words.is_empty());
             tokens += self.encoder().tokenizer().words_after_space(&text).map_or(0, |ids| ids.len());
         }
         bytes as f32 >= FEWEST_BYTES_A_TOKEN * tokens as f32
@@ -105,7 +107,7 @@ impl Checker {
             let cool_down = 2.0 * (batches.len() + 1 - step) as f32 / batches.len() as f32;
             let mut feed = Feed::new();
             feed.dropout_seed(0);
-            feed.adam_step(step, crate::knob("LR", LEARNING_RATE) * warm_up.min(cool_down).min(1.0));
+            feed.adam_step(step, LEARNING_RATE * warm_up.min(cool_down).min(1.0));
             encoder.feed(&mut feed, &sequences.iter().collect::<Vec<_>>(), sequences.len())?;
 
             let tape = Tape::training(encoder.device(), &feed)?;

@@ -68,6 +68,11 @@ struct Entity {
 }
 
 impl Class {
+    /// Whether its examples have more than one phrasing.
+    pub fn is_varied(&self) -> bool {
+        self.examples.array_windows().any(|[one, next]| one.mention.phrasing() != next.mention.phrasing())
+    }
+
     pub fn new(relation: Relation) -> Self {
         Self {
             relation,
@@ -239,7 +244,10 @@ impl Knowledge {
             [] => vec![part(&class.stand_in)],
             examples => of(examples),
         };
+        let phrasings =
+            |class: &'a Class| class.examples.iter().map(|stored| stored.mention.phrasing()).collect();
         Labelled {
+            phrasings: self.relations.iter().map(phrasings).collect(),
             background: part(&self.background),
             descriptions: self.relations.iter().map(|class| part(&class.vector)).collect(),
             reversed: self.relations.iter().map(|class| part(&class.reversed)).collect(),

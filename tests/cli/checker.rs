@@ -53,7 +53,8 @@ fn opaque_labels_and_other_languages_are_answered_as_with_no_checker() {
     let sandbox = Sandbox::with_checker();
     let people = fs::read_to_string(sandbox.path("people.txt")).unwrap();
     let opaque = people.replace("\tborn in", "\tP19").replace("\tworks for", "\tR1");
-    let german = people.replace("> was born in", "> wurde geboren in").replace("> works for", "> arbeitet bei");
+    let german =
+        people.replace("> was born in", "> wurde geboren in").replace("> works for", "> arbeitet bei");
     for (number, examples) in [opaque, german].into_iter().enumerate() {
         sandbox.write("in.txt", examples);
         let answers = ["checker", "none"].map(|checker| {
@@ -85,7 +86,10 @@ fn statements_alone_make_a_store_that_examples_can_join() {
 fn a_checker_that_cannot_serve_is_an_error_and_leaves_no_store() {
     let sandbox = Sandbox::with_checker();
     for (checker, message) in [("no/such", "the checker cannot be loaded"), ("finder", "finder")] {
-        fails(&mut sandbox.command(&format!("learn store people.txt --model model --checker {checker}")), message);
+        fails(
+            &mut sandbox.command(&format!("learn store people.txt --model model --checker {checker}")),
+            message,
+        );
         assert!(!sandbox.path("store/store.json").exists());
     }
 }

@@ -23,7 +23,8 @@ fn offsets_and_lines_lead_back_into_the_file() {
     let characters: Vec<_> = text.chars().collect();
     for (fact, side) in facts.iter().flat_map(|fact| [(fact, "head"), (fact, "tail")]) {
         let number = |key: &str| fact[key].as_u64().unwrap() as usize;
-        let [start, end] = ["start", "end"].map(|end| number("sentence_start") + number(&format!("{side}_{end}")));
+        let [start, end] =
+            ["start", "end"].map(|end| number("sentence_start") + number(&format!("{side}_{end}")));
         assert_eq!(fact[side], characters[start..end].iter().collect::<String>());
         assert_eq!((&fact["id"], &fact["line"]), (&json!("in.txt"), &json!(3)));
     }
@@ -75,7 +76,10 @@ fn an_empty_input_gives_only_a_header() {
 #[test]
 fn the_uncertain_cases_are_those_nearest_to_a_half_and_one_a_sentence() {
     let sandbox = with_store();
-    sandbox.write("in.txt", "Zoë was born in Lima.\n\nZoë works for Voss.\n\nZoë is at Voss.\n\nVoss is in Lima.");
+    sandbox.write(
+        "in.txt",
+        "Zoë was born in Lima.\n\nZoë works for Voss.\n\nZoë is at Voss.\n\nVoss is in Lima.",
+    );
     let certainty = |fact: &Value| (fact["confidence"].as_f64().unwrap() - 0.5).abs();
     let all = sandbox.json(&format!("extract store in.txt {ALL}"));
     let chosen = sandbox.json("extract store in.txt --names names.txt --uncertain 2");

@@ -36,7 +36,8 @@ fn the_tutorial_runs() {
     sandbox.cache_as("dslim--bert-base-NER", "finder");
     copy_folder(&project("examples"), &sandbox.path("examples"));
     let script: String = blocks_of("docs/tutorial.md").into_iter().map(|(script, _)| script).collect();
-    let (printed, _) = succeeds(shell(&sandbox, &script).envs(NO_HUB).env("HF_HUB_CACHE", sandbox.path("hub")));
+    let (printed, _) =
+        succeeds(shell(&sandbox, &script).envs(NO_HUB).env("HF_HUB_CACHE", sandbox.path("hub")));
     assert!(printed.contains("head,relation,tail") && printed.contains(": accuracy "), "{printed}");
 }
 

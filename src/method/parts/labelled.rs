@@ -1,9 +1,12 @@
 //! A store's vectors in one representation, and what they say about its relations.
 
+use std::collections::HashMap;
+
 use super::classifier::cosines;
 use super::scorer::{self, Anchors, centred};
 use super::vectors::{add, difference, dot, mean_direction, unit};
 use crate::Result;
+use crate::data::Phrasing;
 use crate::engine::{Device, Tensor};
 
 const DESCRIPTION_WEIGHT: f32 = 0.3;
@@ -20,6 +23,8 @@ pub struct Labelled<'a> {
     pub reversed: Vec<&'a [f32]>,
     /// At least one for each relation.
     pub examples: Vec<Vec<&'a [f32]>>,
+    /// That of each example.
+    pub phrasings: Vec<Vec<Phrasing<'a>>>,
     /// The examples of no relation.
     pub negatives: Vec<&'a [f32]>,
 }
@@ -68,16 +73,24 @@ impl Labelled<'_> {
         scorer::centre(&means(&self.examples), Some(self.background))
     }
 
-    /// The mean cosine of an example with the prototype of its relation's other examples, if any has others.
+    /// The mean cosine of an example with the prototype of its relation's other phrasings, if any has others. Examples
+    /// in one phrasing are far nearer to each other than to any new sentence.
     pub(super) fn cohesion(&self, centre: &[f32]) -> Option<f32> {
-        let of_relation = |examples: &Vec<&[f32]>| {
+        let of_relation = |(examples, phrasings): (&Vec<&[f32]>, &Vec<Phrasing>)| {
+            let mut groups = HashMap::<_, Vec<_>>::new();
+            for (&example, phrasing) in examples.iter().zip(phrasings) {
+                groups.entry(phrasing).or_default().push(example);
+            }
             let sum = centred_sum(examples, centre);
-            let count = examples.len() as f32;
-            let with_others = |example: &&[f32]| cosine_with_the_rest(&centred(example, centre), &sum);
-            examples.iter().map(with_others).sum::<f32>() / count
+            let others_of = |group: &[_]| unit(&difference(&sum, &centred_sum(group, centre)));
+            let others: HashMap<_, _> =
+                groups.iter().map(|(&phrasing, group)| (phrasing, others_of(group))).collect();
+            let with_others =
+                |(example, phrasing): (&&[f32], _)| dot(&centred(example, centre), &others[phrasing]);
+            let total: f32 = examples.iter().zip(phrasings).map(with_others).sum();
+            (groups.len() > 1).then(|| total / examples.len() as f32)
         };
-        let each: Vec<_> =
-            self.examples.iter().filter(|examples| examples.len() > 1).map(of_relation).collect();
+        let each: Vec<_> = self.examples.iter().zip(&self.phrasings).filter_map(of_relation).collect();
         (!each.is_empty()).then(|| each.iter().sum::<f32>() / each.len() as f32)
     }
 }

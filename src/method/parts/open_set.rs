@@ -20,9 +20,6 @@ const COHESION_SHARE: f32 = 0.48;
 const NEGATIVE_HANDICAP: f32 = 1.5;
 /// How much nearer a pair may be to a relation's reversed pairs than to the relation. A symmetric one is its own reverse.
 const REVERSAL_MARGIN: f32 = 0.05;
-/// Examples in one phrasing are far nearer to each other than to any other phrasing. So the cohesion counts as at most
-/// this many times the usual one.
-const MOST_COHESION: f32 = 1.5;
 
 /// How a method turns a store's vectors into scores, and how high those usually are.
 pub struct Scoring {
@@ -32,7 +29,7 @@ pub struct Scoring {
     pub shrinkage: Option<f32>,
     /// The threshold for relations that have no cohesion at all.
     pub floor: f32,
-    /// Assumed where no relation has two examples.
+    /// Assumed where no relation has two phrasings.
     pub usual_cohesion: f32,
 }
 
@@ -91,10 +88,6 @@ impl OpenClassifier {
         };
         let prepared: Vec<_> = used.par_iter().map(prepare).collect::<Result<_>>()?;
         let cohesion: f32 = prepared.iter().map(|one| one.share * one.cohesion).sum();
-        if std::env::var("DUMP").is_ok() {
-            eprintln!("cohesion {cohesion}");
-        } // TEMP
-        let cohesion = cohesion.min(crate::knob("COH", MOST_COHESION) * scoring.usual_cohesion);
         let anchors = prepared.iter().map(|one| Anchors::new(&one.centre, &one.anchors, one.share, device));
         let relations = representations[0].examples.len();
         // The more relations there are, the nearer the best of them comes by chance.
@@ -133,6 +126,7 @@ impl OpenClassifier {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::data::Mention;
     use crate::method::parts::vectors::mean_direction;
 
     /// A large common part, a direction of its own, and a little of another.
@@ -153,7 +147,10 @@ mod tests {
         let examples: Vec<Vec<_>> =
             directions.iter().map(|&own| (8..8 + shots).map(|noise| vector(own, noise)).collect()).collect();
         let reversed: Vec<_> = directions.iter().map(|&own| mean_direction(&[&vector(own, 11)])).collect();
+        let said = |number: usize| Mention::at(format!("a {number} b"), 0..1, 4..5).unwrap();
+        let mentions: Vec<_> = (0..shots).map(said).collect();
         work(&Labelled {
+            phrasings: vec![mentions.iter().map(Mention::phrasing).collect(); directions.len()],
             reversed: reversed.iter().map(Vec::as_slice).collect(),
             background: &mean_direction(&[&vector(6, 12), &vector(7, 13)]),
             descriptions: vec![&[1.0; 16]; directions.len()],
@@ -180,6 +177,23 @@ mod tests {
                 assert!(stranger.closed().relation().is_some());
             });
         }
+    }
+
+    #[test]
+    fn examples_in_one_phrasing_do_not_raise_the_threshold() {
+        with_relations(&[0, 1], 3, &[], |varied| {
+            let alike = Labelled {
+                phrasings: vec![vec![Default::default(); 3]; 2],
+                background: varied.background,
+                descriptions: varied.descriptions.clone(),
+                reversed: varied.reversed.clone(),
+                examples: varied.examples.clone(),
+                negatives: Vec::new(),
+            };
+            let mut paraphrase = vector(5, 14);
+            paraphrase[0] = 1.3;
+            assert_eq!([varied, &alike].map(|store| answer(store, &paraphrase).relation()), [None, Some(0)]);
+        });
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! The true and the false claims that a checker is tuned on, all made from a store's examples.
+//! The true and the false claims that a checker is tuned on, made from a store's examples and the lessons.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -20,10 +20,14 @@ use crate::store::knowledge::{Knowledge, sort_key};
 const FACTS: usize = 3;
 const NEIGHBOURS: usize = 4;
 const CONTRASTS: usize = 1;
+/// And so many lessons, or twice as many in a step with nothing else.
+const LESSONS: usize = 1;
 /// Each fact is seen about this often, within the limits on steps.
 const EPOCHS: usize = 5;
 const FEWEST_STEPS: usize = 40;
 const MOST_STEPS: usize = 400;
+/// A false claim is drawn in proportion to this plus the probability that the checker gives it.
+const LEAST_WEIGHT: f32 = 0.25;
 /// A pair is claimed to have at most this many relations besides those of its sentence.
 const MOST_OTHER_RELATIONS: usize = 6;
 /// Of the other entities in an example's sentence, this many are paired with its own.
@@ -32,7 +36,7 @@ const MOST_OTHER_ENTITIES: usize = 6;
 pub struct Exercises<'a> {
     profiles: &'a [Profile],
     known_types: &'a KnownTypes,
-    /// The relations that are checked and have examples.
+    /// The relations that are checked and have several phrasings. From only one, a checker would learn to refuse any other.
     relations: Vec<usize>,
     /// Every labelled pair and its relation.
     labelled: HashSet<(&'a Mention, usize)>,
@@ -51,7 +55,9 @@ impl<'a> Exercises<'a> {
         seed: u64,
     ) -> Self {
         let mut relations = knowledge.sorted_relations();
-        relations.retain(|&number| profiles[number].statement.is_some());
+        relations.retain(|&number| {
+            profiles[number].statement.is_some() && knowledge.relations[number].is_varied()
+        });
         let mut facts = Vec::new();
         let mut by_text = BTreeMap::<_, Vec<_>>::new();
         for &number in &relations {
@@ -74,14 +80,12 @@ impl<'a> Exercises<'a> {
 
     /// A batch for each step. The checker must not have been tuned yet.
     pub fn batches(mut self, tools: &mut Tools) -> Result<Vec<Vec<(Claim<'a>, bool)>>> {
+        let mut lessons = lessons().cycle();
         if self.facts.is_empty() {
-            let mut lessons = lessons().cycle();
-            let batch = |_| lessons.by_ref().take(crate::knob("LES", 1.0) as usize * 2).flatten().collect();
+            let batch = |_| lessons.by_ref().take(2 * LESSONS).flatten().collect();
             return Ok((0..FEWEST_STEPS).map(batch).collect());
         }
-        let steps = (EPOCHS * self.facts.len())
-            .div_ceil(FACTS)
-            .clamp(crate::knob("STEPS", FEWEST_STEPS as f32) as usize, MOST_STEPS);
+        let steps = (EPOCHS * self.facts.len()).div_ceil(FACTS).clamp(FEWEST_STEPS, MOST_STEPS);
         let facts = self.facts_for(FACTS * steps);
         let pairs = self.other_pairs(&facts, tools)?;
         let mut neighbours: Vec<_> = pairs.iter().flat_map(|pair| self.claims_about(pair)).collect();
@@ -95,15 +99,11 @@ impl<'a> Exercises<'a> {
 
         let mut neighbours = neighbours.into_iter();
         let mut contrasts = contrasts.into_iter().cycle();
-        let mut lessons = lessons().cycle();
         let batch = |facts: &[(&Mention, usize)]| {
             let facts = facts.iter().map(|&(mention, number)| (self.claim(mention.clone(), number), true));
-            let others = neighbours.by_ref().take(NEIGHBOURS).chain(contrasts.by_ref().take(crate::knob(
-                "CONTRASTS",
-                CONTRASTS as f32,
-            )
-                as usize));
-            facts.chain(others.map(|claim| (claim, false))).chain(lessons.by_ref().take(crate::knob("LES", 1.0) as usize).flatten()).collect()
+            let others = neighbours.by_ref().take(NEIGHBOURS).chain(contrasts.by_ref().take(CONTRASTS));
+            let lessons = lessons.by_ref().take(LESSONS).flatten();
+            facts.chain(others.map(|claim| (claim, false))).chain(lessons).collect()
         };
         Ok(facts.chunks(FACTS).map(batch).collect())
     }
@@ -186,10 +186,8 @@ impl<'a> Exercises<'a> {
     ) -> Result<Vec<Claim<'a>>> {
         claims.shuffle(&mut self.random);
         claims.truncate(2 * count);
-        let weights = checker
-            .judge(&claims)?
-            .into_iter()
-            .map(|log_odds| probability(log_odds) + crate::knob("EASY", 0.25));
+        let weights =
+            checker.judge(&claims)?.into_iter().map(|log_odds| probability(log_odds) + LEAST_WEIGHT);
         let Ok(weights) = WeightedIndex::new(weights) else { return Ok(Vec::new()) };
         Ok((0..count).map(|_| claims[self.random.sample(&weights)].clone()).collect())
     }

@@ -1,12 +1,11 @@
 //! Weighing nearness, types and entailment into the probability that a text states a fact.
-//!
-//! The weights are those of a logistic regression on training data; `docs/methods.md` says which.
 
 use std::collections::HashSet;
 
 use super::known_types;
 use super::profile::Profile;
 use super::types::{KnownTypes, TypeKeys, WORST_FIT, keys_of};
+use super::weights::Weights;
 use crate::Result;
 use crate::data::Mention;
 use crate::language::{Checker, Claim, probability};
@@ -21,40 +20,8 @@ const SHORTLIST_WITHOUT_EXAMPLES: usize = 12;
 const HOPELESS: f32 = -3.0;
 /// The checker's log odds count up to this size.
 const MOST_LOG_ODDS: f32 = 6.0;
-
-struct Weights {
-    bias: f32,
-    /// On the checker's log odds.
-    entailment: f32,
-    /// On how much likelier the checker finds the reverse.
-    reversal: f32,
-    /// On the score over the threshold.
-    margin: f32,
-    /// On how far the score is behind the nearest relation's.
-    lag: f32,
-    type_fit: f32,
-    /// On the logarithm of one more than the words between the entities.
-    distance: f32,
-}
-
-const WITH_EXAMPLES: Weights = Weights {
-    bias: 0.0,
-    entailment: 0.5,
-    reversal: -0.3,
-    margin: 5.0,
-    lag: -5.0,
-    type_fit: 0.8,
-    distance: -0.3,
-};
-const WITHOUT_EXAMPLES: Weights = Weights {
-    bias: 0.0,
-    entailment: 0.6,
-    reversal: -0.3,
-    margin: 0.0,
-    lag: 0.0,
-    type_fit: 0.8,
-    distance: -0.5,
-};
+/// Below these log odds a claim is plainly false, and its reverse is not asked about.
+const PLAINLY_FALSE: f32 = -3.0;
 
 /// Which relations a pair's types allow.
 #[derive(Clone)]
@@ -82,6 +49,7 @@ pub struct Judge {
     checker: Checker,
     pub filter: TypeFilter,
     has_examples: Vec<bool>,
+    weights_with_examples: Weights,
     negatives: HashSet<Mention>,
 }
 
@@ -95,13 +63,16 @@ struct Candidate<'a> {
     log_odds: f32,
     /// The checker's own.
     entailment: f32,
-    dump: serde_json::Value, // TEMP
 }
 
 impl Judge {
     pub(super) fn new(checker: Checker, profiles: Vec<Profile>, knowledge: &Knowledge) -> Self {
+        let each: Vec<_> =
+            profiles.iter().filter_map(|profile| profile.understanding).map(f64::from).collect();
+        let understanding = each.iter().sum::<f64>() / each.len().max(1) as f64;
         Self {
             checker,
+            weights_with_examples: Weights::with_examples(understanding as f32),
             filter: TypeFilter { known_types: known_types(&profiles, knowledge), profiles },
             has_examples: knowledge.relations.iter().map(|class| !class.examples.is_empty()).collect(),
             negatives: knowledge.negatives.iter().map(|stored| stored.mention.clone()).collect(),
@@ -117,12 +88,7 @@ impl Judge {
         self.weigh_reverses(&mut candidates)?;
 
         let mut probabilities = vec![Vec::new(); mentions.len()];
-        for Candidate { pair, relation, log_odds, dump, .. } in candidates {
-            if let Ok(path) = std::env::var("DUMP") {
-                use std::io::Write;
-                let mut f = std::fs::OpenOptions::new().append(true).create(true).open(path).unwrap();
-                f.write_all(format!("{dump}\n").as_bytes()).unwrap();
-            } // TEMP
+        for Candidate { pair, relation, log_odds, .. } in candidates {
             let is_denied = self.negatives.contains(&mentions[pair]);
             probabilities[pair].push((relation, if is_denied { 0.0 } else { probability(log_odds) }));
         }
@@ -151,31 +117,30 @@ impl Judge {
             let margin = answer.margin(relation);
             let lag = if has_examples { *best_margin.get_or_insert(margin) - margin } else { 0.0 };
             let weights = self.weights(relation);
-            let log_odds = match claim {
-                None => answer.log_odds(relation),
-                Some(_) => {
-                    let nearness = weights.margin * margin + weights.lag * lag;
-                    weights.bias
-                        + nearness
-                        + weights.type_fit * type_fit
-                        + weights.distance * distance(mention)
-                }
-            };
+            // A symmetric relation is its own reverse.
+            let objection = if self.filter.is_symmetric(relation) { 0.0 } else { answer.objection() };
+            let weighed = [
+                weights.bias,
+                weights.surplus * margin.max(0.0),
+                weights.shortfall * (-margin).max(0.0),
+                weights.lag * lag,
+                weights.objection * objection,
+                weights.type_fit * type_fit,
+                weights.distance * distance(mention),
+            ];
+            let log_odds = if claim.is_some() { weighed.iter().sum() } else { answer.log_odds(relation) };
             let claim = claim.map(|statement| Claim { mention: mention.clone(), statement });
-            let dump = serde_json::json!({"text": mention.text(), "spans": mention.character_spans(), "rel": relation, "margin": margin, "lag": lag, "top": answer.margin(answer.nearest()[0]), "obj": answer.objection(), "fit": type_fit, "checked": claim.is_some(), "sym": self.filter.is_symmetric(relation)}); // TEMP
-            candidates.push(Candidate { pair, relation, claim, log_odds, entailment: -MOST_LOG_ODDS, dump });
+            candidates.push(Candidate { pair, relation, claim, log_odds, entailment: -MOST_LOG_ODDS });
         }
         candidates
     }
 
     fn weigh_entailment(&self, candidates: &mut [Candidate]) -> Result<()> {
         let has_hope = |candidate: &Candidate| {
-            candidate.log_odds + self.weights(candidate.relation).entailment * MOST_LOG_ODDS
-                > crate::knob("HOPE", HOPELESS)
+            candidate.log_odds + self.weights(candidate.relation).entailment * MOST_LOG_ODDS > HOPELESS
         };
         for (candidate, entailment) in self.ask(candidates, has_hope, Mention::clone)? {
             candidate.entailment = entailment;
-            candidate.dump["z"] = entailment.into(); // TEMP
         }
         for candidate in candidates.iter_mut().filter(|candidate| candidate.claim.is_some()) {
             candidate.log_odds += self.weights(candidate.relation).entailment * candidate.entailment;
@@ -185,15 +150,18 @@ impl Judge {
 
     /// A claim is doubted if its reverse is likelier. Of a symmetric relation, the likelier of the two counts.
     fn weigh_reverses(&self, candidates: &mut [Candidate]) -> Result<()> {
-        let is_open = |candidate: &Candidate| {
-            candidate.log_odds > crate::knob("HOPE", HOPELESS) && candidate.entailment > -3.0
+        let is_open = |&Candidate { relation, log_odds, entailment, .. }: &Candidate| {
+            if self.filter.is_symmetric(relation) {
+                log_odds + self.weights(relation).entailment * (MOST_LOG_ODDS - entailment) > HOPELESS
+            } else {
+                log_odds > HOPELESS && entailment > PLAINLY_FALSE
+            }
         };
         for (candidate, reversed) in self.ask(candidates, is_open, Mention::reversed)? {
             let weights = self.weights(candidate.relation);
             let is_symmetric = self.filter.is_symmetric(candidate.relation);
             let weight = if is_symmetric { weights.entailment } else { weights.reversal };
             candidate.log_odds += weight * (reversed - candidate.entailment).max(0.0);
-            candidate.dump["zr"] = reversed.into(); // TEMP
         }
         Ok(())
     }
@@ -217,7 +185,7 @@ impl Judge {
     }
 
     fn weights(&self, relation: usize) -> &Weights {
-        if self.has_examples[relation] { &WITH_EXAMPLES } else { &WITHOUT_EXAMPLES }
+        if self.has_examples[relation] { &self.weights_with_examples } else { &Weights::WITHOUT_EXAMPLES }
     }
 }
 

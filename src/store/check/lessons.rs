@@ -12,7 +12,8 @@ pub fn lessons<'a>() -> impl Iterator<Item = [(Claim<'a>, bool); 2]> + Clone {
         let [head, tail, statement, stated, near_miss] = cells[..] else {
             unreachable!("a lesson has five cells")
         };
-        let claim = |text| Claim { mention: Mention::new(fill_statement(text, head, tail), head, tail), statement };
+        let claim =
+            |text| Claim { mention: Mention::new(fill_statement(text, head, tail), head, tail), statement };
         [(claim(stated), true), (claim(near_miss), false)]
     })
 }

@@ -7,6 +7,7 @@ mod lessons;
 mod profile;
 mod tools;
 mod types;
+mod weights;
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -198,16 +199,15 @@ fn profiles(old: &StoredCheck, sources: &Sources, tools: &mut Tools) -> Result<V
 
 /// A digest of all that decides the outcome of tuning, or `None` if there is nothing to tune on.
 fn training_digest(&Sources { config, knowledge, .. }: &Sources, profiles: &[Profile]) -> Option<String> {
-    let mut checked: Vec<_> =
-        knowledge.sorted_relations().into_iter().map(|number| &profiles[number]).collect();
-    checked.retain(|profile| profile.statement.is_some());
+    let mut checked: Vec<_> = profiles.iter().filter(|profile| profile.statement.is_some()).collect();
+    checked.sort_unstable_by_key(|profile| &profile.digest);
     let mut negatives: Vec<_> = knowledge
         .negatives
         .iter()
         .map(|stored| (sort_key(&stored.mention), stored.mention.types()))
         .collect();
     negatives.sort_unstable();
-    let is_due = (!checked.is_empty() || crate::knob("LES", 1.0) > 0.0) && config.method.training().epochs > 0;
+    let is_due = !checked.is_empty() && config.method.training().epochs > 0;
     is_due.then(|| digest_of([json!([config.seed, checked, negatives])]))
 }
 

@@ -10,7 +10,6 @@ use super::types::Side;
 use crate::Result;
 use crate::data::{Mention, Relation};
 use crate::language::{Checker, Claim, is_symmetric_name, joins_as_equals, wordings};
-use crate::store::background::background_pair;
 use crate::store::encode::spread;
 use crate::store::knowledge::{Class, digest_of, sort_key};
 
@@ -18,8 +17,6 @@ use crate::store::knowledge::{Class, digest_of, sort_key};
 const MOST_EXAMPLES: usize = 8;
 /// In log odds, how much better than the likeliest wording another must do.
 const WORDING_LEAD: f32 = 1.0;
-/// In log odds, how much likelier a statement must be of the examples' pairs than of other words in their sentences.
-const LEAST_SEPARATION: f32 = 0.5;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Profile {
@@ -27,6 +24,8 @@ pub struct Profile {
     pub digest: String,
     /// `None` if the relation cannot be checked, and is answered by nearness alone.
     pub statement: Option<String>,
+    /// The untuned checker's mean log odds that the examples entail the statement, if there are both.
+    pub understanding: Option<f32>,
     pub symmetric: bool,
     pub types: [Side; 2],
 }
@@ -54,10 +53,12 @@ impl<'a> Evidence<'a> {
     pub fn profile(&self, digest: String, tools: &mut Tools) -> Result<Profile> {
         let sample: Vec<_> = spread(&self.examples, MOST_EXAMPLES).copied().collect();
         let symmetric = self.is_symmetric();
-        let statement = match &wordings(self.relation)[..] {
+        let chosen = match &wordings(self.relation)[..] {
             [] => None,
             wordings => self.choose(wordings, &sample, symmetric, tools.checker()?)?,
         };
+        let (statement, understanding) = chosen.unzip();
+        let understanding = understanding.filter(|_| !sample.is_empty());
         let sample = if statement.is_some() { sample } else { Vec::new() };
         let found = tools.with_found_types(&sample)?;
         let side = |side: usize| {
@@ -68,44 +69,37 @@ impl<'a> Evidence<'a> {
                 found.iter().flat_map(|mention| mention.types()[sides.clone()].to_vec()).flatten().collect();
             Side::new([&self.relation.head_types, &self.relation.tail_types][side], given, found)
         };
-        Ok(Profile { digest, statement, symmetric, types: [side(0), side(1)] })
+        Ok(Profile { digest, statement, understanding, symmetric, types: [side(0), side(1)] })
     }
 
-    /// The wording that best tells the examples from their reverses, if the checker understands it of them.
+    /// The wording that best tells the examples from their reverses, and its mean log odds, if the checker can read them.
     fn choose(
         &self,
         wordings: &[String],
         sample: &[&Mention],
         symmetric: bool,
         checker: &Checker,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<(String, f32)>> {
         if !checker.can_read(sample.iter().copied()) {
             return Ok(None);
         }
-        if !self.relation.statement.is_empty() {
-            return Ok(Some(self.relation.statement.clone()));
-        }
-        let mean = |statement: &str, pair_of: fn(&Mention) -> Option<Mention>| {
-            let mentions = sample.iter().copied().filter_map(pair_of);
+        let mean = |statement: &str, pair_of: fn(&Mention) -> Mention| {
+            let mentions = sample.iter().copied().map(pair_of);
             let log_odds =
                 checker.judge(&mentions.map(|mention| Claim { mention, statement }).collect::<Vec<_>>())?;
             Ok::<_, crate::Error>(log_odds.iter().sum::<f32>() / log_odds.len().max(1) as f32)
         };
         let mut best = (f32::NEG_INFINITY, 0.0, &wordings[0]);
         for (place, wording) in wordings.iter().enumerate() {
-            let own = mean(wording, |mention| Some(mention.clone()))?;
-            let reversed = if symmetric { 0.0 } else { mean(wording, |mention| Some(mention.reversed()))? };
+            let own = mean(wording, Mention::clone)?;
+            let reversed = if symmetric { 0.0 } else { mean(wording, Mention::reversed)? };
             let merit = own - 0.5 * reversed + if place == 0 { WORDING_LEAD } else { 0.0 };
             if merit > best.0 {
                 best = (merit, own, wording);
             }
         }
         let (_, own, wording) = best;
-        let separation = own - mean(wording, background_pair)?;
-        if std::env::var("DUMP").is_ok() {
-            eprintln!("{wording} own {own} sep {separation} sym {symmetric}");
-        } // TEMP
-        Ok((separation >= crate::knob("SEP", LEAST_SEPARATION)).then(|| wording.clone()))
+        Ok(Some((wording.clone(), own)))
     }
 
     fn is_symmetric(&self) -> bool {
