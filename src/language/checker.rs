@@ -1,6 +1,6 @@
 //! Asking an entailment model whether a text states something, and tuning that model.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use rand::SeedableRng;
@@ -70,8 +70,7 @@ impl Checker {
     pub fn can_read<'a>(&self, mentions: impl IntoIterator<Item = &'a Mention>) -> bool {
         const FEWEST_BYTES_A_TOKEN: f32 = 3.7;
         // A few rare words prove nothing, so every text counts as having these usual ones too.
-        let (mut bytes, mut tokens) = (12, 2);
-        let mut seen = HashSet::new();
+        let mut words = BTreeSet::from(["since", "where"].map(String::from));
         for mention in mentions {
             let mention = mention.narrowed(Self::CONTEXT_BYTES);
             let is_common = |word: &&str| {
@@ -79,13 +78,13 @@ impl Checker {
                     && !word.starts_with(char::is_uppercase)
                     && ![mention.head(), mention.tail()].iter().any(|name| name.contains(*word))
             };
-            let words = mention.text().split(|c: char| !c.is_alphabetic()).filter(is_common);
-            let words: Vec<_> = words.filter(|&word| seen.insert(word.to_owned())).collect();
-            let text = words.join(" ");
-            bytes += text.len() + usize::from(!words.is_empty());
-            tokens += self.encoder().tokenizer().words_after_space(&text).map_or(0, |ids| ids.len());
+            words.extend(
+                mention.text().split(|c: char| !c.is_alphabetic()).filter(is_common).map(String::from),
+            );
         }
-        bytes as f32 >= FEWEST_BYTES_A_TOKEN * tokens as f32
+        let text = Vec::from_iter(words).join(" ");
+        let tokens = self.encoder().tokenizer().words_after_space(&text).map_or(0, |ids| ids.len());
+        (text.len() + 1) as f32 >= FEWEST_BYTES_A_TOKEN * tokens as f32
     }
 
     /// The log odds of each claim.

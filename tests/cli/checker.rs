@@ -4,8 +4,9 @@ use std::fs;
 
 use serde_json::{Value, json};
 
+use crate::common::{assert_close, project};
 use crate::store::EAGERLY;
-use crate::{Sandbox, fails, succeeds};
+use crate::{Sandbox, copy_folder, fails, succeeds};
 
 pub const CHECKED: &str = "--model model --checker checker --finder none --device cpu:f32";
 
@@ -32,6 +33,23 @@ fn a_checked_store_needs_nothing_else_and_does_not_depend_on_its_history() {
     assert_eq!(answers("store"), answers("at-once"));
 }
 
+/// The fixture is never made again: every release must open it.
+#[test]
+fn a_checked_store_of_version_5_answers_as_it_did_and_learns_on() {
+    let sandbox = Sandbox::with_checker();
+    copy_folder(&project("tests/fixtures/store-v5/checked"), &sandbox.path("store"));
+    let confidences = |lines: &str| -> Vec<f32> {
+        let of_line =
+            |line| serde_json::from_str::<Value>(line).unwrap()["confidence"].as_f64().unwrap() as f32;
+        lines.lines().map(of_line).collect()
+    };
+    let expected = fs::read_to_string(project("tests/fixtures/store-v5/checked.jsonl")).unwrap();
+    let answers = sandbox.run("predict store people.txt --device cpu:f32");
+    assert_close("confidence", &confidences(&answers), &confidences(&expected), 1e-3, 1.0);
+    sandbox.run("rename store born_in birthplace");
+    assert!(checks(&sandbox).iter().all(|check| check["statement"].is_string()));
+}
+
 #[test]
 fn types_and_symmetry_are_learned_and_a_pair_of_other_types_has_no_relation() {
     let sandbox = Sandbox::with_checker();
@@ -55,6 +73,7 @@ fn opaque_labels_and_other_languages_are_answered_as_with_no_checker() {
     let opaque = people.replace("\tborn in", "\tP19").replace("\tworks for", "\tR1");
     let german =
         people.replace("> was born in", "> wurde geboren in").replace("> works for", "> arbeitet bei");
+    let german = german.replace("is where", "heißt der Ort, an welchem");
     for (number, examples) in [opaque, german].into_iter().enumerate() {
         sandbox.write("in.txt", examples);
         let answers = ["checker", "none"].map(|checker| {
@@ -100,9 +119,9 @@ fn cross_validation_names_a_wrong_label_and_learned_sentences_are_pointed_out() 
     sandbox.edit("people.txt", |people| people + "<e1>Una</e1> was born in <e2>Lima</e2>.\tworks for\n");
     sandbox.run(&format!("learn store people.txt --model model --no-train {EAGERLY}"));
     let evaluation = &sandbox.json("evaluate store --json")[0];
-    assert_eq!(evaluation["count"], 11);
+    assert_eq!(evaluation["count"], 13);
     let doubts = evaluation["doubts"].as_array().unwrap();
     assert_eq!(doubts.iter().map(|doubt| &doubt["head"]).collect::<Vec<_>>(), ["Una"]);
     let notes = succeeds(&mut sandbox.command("evaluate store people.txt")).1;
-    assert!(notes.contains("has learned the sentences of 11 of these 11 pairs"), "{notes}");
+    assert!(notes.contains("has learned the sentences of 13 of these 13 pairs"), "{notes}");
 }

@@ -100,7 +100,9 @@ impl Sandbox {
         let lines = ["Ada", "Omar", "Ivo", "Bex", "Oda"].map(|name| {
             format!("<e1>{name}</e1> was born in <e2>Lima</e2>.\tborn in\n<e1>{name}</e1> works for <e2>Voss</e2>.\tworks for\n")
         });
-        sandbox.write("people.txt", lines.concat());
+        let others = "<e2>Oslo</e2> is where <e1>Eva</e1> was born.\tborn in\n\
+                      <e2>Pavo</e2> is where <e1>Eva</e1> works.\tworks for\n";
+        sandbox.write("people.txt", lines.concat() + others);
         sandbox
     }
 

@@ -44,11 +44,11 @@ impl Weights {
     pub fn with_examples(understanding: f32) -> Self {
         let trust = (understanding / FULL_UNDERSTANDING).clamp(LEAST_TRUST, 1.0);
         Self {
-            bias: 1.4 - 0.9 * trust,
+            bias: 1.45 - 0.85 * trust,
             entailment: 0.9 * trust,
             reversal: -1.1 * trust,
             surplus: 7.0 - 4.0 * trust,
-            shortfall: -6.0,
+            shortfall: -16.0 + 10.0 * trust,
             lag: -16.0,
             objection: -12.0 + 6.0 * trust,
             type_fit: 0.8,
