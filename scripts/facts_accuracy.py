@@ -11,6 +11,7 @@ import json
 import random
 import statistics
 import subprocess
+import sys
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -93,6 +94,11 @@ def from_raw_text(relata: str, store: Path, test: list[Record], folder: Path) ->
     }
 
 
+def summary(runs: list[Record]) -> str:
+    keys = [key for key in ("micro_f1", "precision", "recall", "calibration_error") if key in runs[0]]
+    return ", ".join(f"{key} {statistics.mean(run.get(key, 0) for run in runs):.1f}" for key in keys)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("train", type=Path)
@@ -107,28 +113,28 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
 
+        def record(setting: str, score: Record) -> None:
+            scores.setdefault(setting, []).append(score)
+            print(f"{setting}: {summary([score])}", file=sys.stderr)
+
         def measure(setting: str, *learn: object) -> Path:
             store = Path(tempfile.mkdtemp(dir=folder))
             run(options.relata, "learn", store, *learn)
             evaluation = run(options.relata, "evaluate", store, options.test, "--json")
-            scores.setdefault(setting, []).append(json.loads(evaluation))
+            record(setting, json.loads(evaluation))
             return store
 
         for seed in options.draws:
             drawn = draw(train, seed)
             store = measure("fully annotated", write(folder / "full.jsonl", [sentence for _, sentence in drawn]))
             if not options.no_raw_text:
-                scores.setdefault("raw text", []).append(
-                    from_raw_text(options.relata, store, read(options.test), folder)
-                )
+                record("raw text", from_raw_text(options.relata, store, read(options.test), folder))
             measure("one pair marked", write(folder / "pairs.jsonl", [one_pair(*example) for example in drawn]))
         (folder / "relations.json").write_text(json.dumps(only_types(train)))
         measure("statements only", "--relations", folder / "relations.json")
 
     for setting, runs in scores.items():
-        keys = [key for key in ("micro_f1", "precision", "recall", "calibration_error") if key in runs[0]]
-        means = ", ".join(f"{key} {statistics.mean(run.get(key, 0) for run in runs):.1f}" for key in keys)
-        print(f"{setting}: {means}; F1 of each draw {[round(run['micro_f1'], 1) for run in runs]}")
+        print(f"{setting}: {summary(runs)}; F1 of each draw {[round(run['micro_f1'], 1) for run in runs]}")
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ class Pair(NamedTuple):
 
 
 class Model:
-    def __init__(self, kind: Any, name: str | Path, adapter: Path | None = None) -> None:
+    def __init__(self, kind: type[AutoModel], name: str | Path, adapter: Path | None = None) -> None:
         self.tokenizer = AutoTokenizer.from_pretrained(name)
         model = kind.from_pretrained(name)
         if adapter:

@@ -163,7 +163,7 @@ fn from_rows(path: &Path, separator: char, rows: &[Row]) -> Result<Vec<Relation>
         let refuse = |message| Error::line(path, *line, message);
         columns.require_fit(fields, separator).map_err(refuse)?;
         let first_field =
-            Some(&fields[0][..]).filter(|_| !["description", "statement"].contains(&&columns.0[0][..]));
+            (!["description", "statement"].contains(&&columns.0[0][..])).then_some(&fields[0][..]);
         from_fields(&columns, fields, columns.get(fields, &["name"]).or(first_field)).map_err(refuse)
     };
     rows[header + 1..].iter().map(row).collect()

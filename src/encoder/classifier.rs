@@ -26,6 +26,9 @@ pub enum Head {
     Tokens,
 }
 
+/// A token's bytes in its text, and the number of its label.
+type LabelledToken = (Range<usize>, usize);
+
 /// A model with the head that its checkpoint has. The head's weights are among the encoder's
 /// [parameters](Encoder::parameters).
 pub struct Classifier {
@@ -113,7 +116,7 @@ impl Classifier {
 
     /// For each text, the bytes of each of its tokens and that token's likeliest label. A text that is too long for the
     /// model is read in pieces.
-    pub(crate) fn label_tokens(&self, texts: &[&str]) -> Result<Vec<Vec<(Range<usize>, usize)>>> {
+    pub(crate) fn label_tokens(&self, texts: &[&str]) -> Result<Vec<Vec<LabelledToken>>> {
         let tokenizer = self.encoder.tokenizer();
         let room = self.encoder.max_tokens().saturating_sub(tokenizer.frame_length()).max(1);
         let tokenized: Vec<_> =

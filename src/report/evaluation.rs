@@ -115,8 +115,8 @@ impl Tally {
             {
                 relation.inspect(|&relation| counts[relation][column] += count);
             }
-            all = all + count;
-            right = right + if expected == answered { count } else { 0 };
+            all += count;
+            right += if expected == answered { count } else { 0 };
         }
         let score = |(relation, &[hits, labels, answers]): (&Relation, &[usize; 3])| {
             let precision = percent(hits, answers);

@@ -45,9 +45,7 @@ impl Section {
         }
         let labelled = |(results, config): (Results, &Value)| {
             let mut keys: Vec<_> = results.unusual_keys.iter().map(String::as_str).collect();
-            keys.extend(
-                Some("model").filter(|_| !["", DEFAULT_MODEL].contains(&results.config.model.as_str())),
-            );
+            keys.extend((!["", DEFAULT_MODEL].contains(&results.config.model.as_str())).then_some("model"));
             keys.extend(&by_method[&config["method"]].1);
             keys.retain(|&key| key != "seeds" && (key != "model" || !has_one_model));
             let shown = settings(config).filter(|(key, _)| keys.contains(key));

@@ -15,6 +15,11 @@ fn checks(sandbox: &Sandbox) -> Vec<Value> {
     relations.as_array().unwrap().iter().map(|relation| relation["checked"].clone()).collect()
 }
 
+fn confidences(lines: &str) -> Vec<f32> {
+    let of_line = |line| serde_json::from_str::<Value>(line).unwrap()["confidence"].as_f64().unwrap() as f32;
+    lines.lines().map(of_line).collect()
+}
+
 #[test]
 fn a_checked_store_needs_nothing_else_and_does_not_depend_on_its_history() {
     let sandbox = Sandbox::with_checker();
@@ -29,8 +34,14 @@ fn a_checked_store_needs_nothing_else_and_does_not_depend_on_its_history() {
         fs::remove_dir_all(sandbox.path(folder)).unwrap();
     }
     assert!(checks(&sandbox).iter().all(|check| check["statement"].is_string()));
-    let answers = |store| sandbox.run(&format!("predict {store} people.txt --top 2 --device cpu:f32"));
-    assert_eq!(answers("store"), answers("at-once"));
+    let adapter = |store: &str| {
+        let pattern = sandbox.path(&format!("{store}/checker-adapter-*/adapter_model.safetensors"));
+        fs::read(glob::glob(pattern.to_str().unwrap()).unwrap().next().unwrap().unwrap()).unwrap()
+    };
+    assert!(adapter("store") == adapter("at-once"));
+    // Prototypes are summed in the order in which their examples came.
+    let answers = |store| confidences(&sandbox.run(&format!("predict {store} people.txt --device cpu:f32")));
+    assert_close("confidence", &answers("store"), &answers("at-once"), 1e-5, 1.0);
 }
 
 /// The fixture is never made again: every release must open it.
@@ -38,11 +49,6 @@ fn a_checked_store_needs_nothing_else_and_does_not_depend_on_its_history() {
 fn a_checked_store_of_version_5_answers_as_it_did_and_learns_on() {
     let sandbox = Sandbox::with_checker();
     copy_folder(&project("tests/fixtures/store-v5/checked"), &sandbox.path("store"));
-    let confidences = |lines: &str| -> Vec<f32> {
-        let of_line =
-            |line| serde_json::from_str::<Value>(line).unwrap()["confidence"].as_f64().unwrap() as f32;
-        lines.lines().map(of_line).collect()
-    };
     let expected = fs::read_to_string(project("tests/fixtures/store-v5/checked.jsonl")).unwrap();
     let answers = sandbox.run("predict store people.txt --device cpu:f32");
     assert_close("confidence", &confidences(&answers), &confidences(&expected), 1e-3, 1.0);
@@ -116,12 +122,15 @@ fn a_checker_that_cannot_serve_is_an_error_and_leaves_no_store() {
 #[test]
 fn cross_validation_names_a_wrong_label_and_learned_sentences_are_pointed_out() {
     let sandbox = Sandbox::with_checker();
-    sandbox.edit("people.txt", |people| people + "<e1>Una</e1> was born in <e2>Lima</e2>.\tworks for\n");
+    sandbox.edit("people.txt", |people| {
+        let (usual, _) = people.split_once("<e2>Oslo").unwrap();
+        format!("{usual}<e1>Una</e1> was born in <e2>Lima</e2>.\tworks for\n")
+    });
     sandbox.run(&format!("learn store people.txt --model model --no-train {EAGERLY}"));
     let evaluation = &sandbox.json("evaluate store --json")[0];
-    assert_eq!(evaluation["count"], 13);
+    assert_eq!(evaluation["count"], 11);
     let doubts = evaluation["doubts"].as_array().unwrap();
     assert_eq!(doubts.iter().map(|doubt| &doubt["head"]).collect::<Vec<_>>(), ["Una"]);
     let notes = succeeds(&mut sandbox.command("evaluate store people.txt")).1;
-    assert!(notes.contains("has learned the sentences of 13 of these 13 pairs"), "{notes}");
+    assert!(notes.contains("has learned the sentences of 11 of these 11 pairs"), "{notes}");
 }

@@ -62,7 +62,7 @@ fn records_may_give_their_entities_and_a_bad_one_stops_after_those_before() {
 
     sandbox.write("in.txt", "Una works for Pavo.");
     fails(&mut sandbox.command("extract store in.txt"), "there is no finder");
-    fails(&mut sandbox.command("extract store in.txt --finder checker"), "cannot find entities");
+    fails(&mut sandbox.command("extract store in.txt --finder checker"), "has no head that labels tokens");
 }
 
 #[test]

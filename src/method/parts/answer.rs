@@ -119,7 +119,8 @@ impl Answer {
     fn holds(&self, relation: usize) -> bool {
         match self.rule {
             Rule::Always => true,
-            Rule::AtLeast(least) => self.confidence(Some(relation)) >= least,
+            // What is ruled out has a confidence of 0.
+            Rule::AtLeast(least) => self.confidence(Some(relation)) >= least.max(f32::MIN_POSITIVE),
             Rule::LikelierThanNone if self.checked.is_some() => self.confidence(Some(relation)) >= 0.5,
             Rule::LikelierThanNone => self.scores[relation] >= self.none,
         }
