@@ -1,10 +1,12 @@
 //! The default models, from the Hub. They take 1.2 GB, so these tests run only with `RELATA_TEST_HUB=1`.
 
+use relata::encoder::{Checkpoint, Classifier, Head};
+use relata::engine::Device;
 use serde_json::Value;
 
-use crate::common::project;
+use crate::common::{assert_close, project};
 use crate::tutorial::{blocks_of, shell};
-use crate::{Sandbox, copy_folder, skip, succeeds};
+use crate::{Sandbox, copy_folder, python_output, skip, succeeds};
 
 fn with_hub() -> Option<Sandbox> {
     if std::env::var_os("RELATA_TEST_HUB").is_none() {
@@ -61,4 +63,25 @@ fn an_earlier_store_gains_a_checker_and_can_go_back() {
     assert_eq!(relations(&sandbox, "store", &["<e1>Baltra</e1> did not buy <e2>Corvane</e2>."]), [None]);
     run("relata undo store");
     assert!(!run("relata relations store").contains("{head}"));
+}
+
+#[test]
+fn the_checker_and_the_finder_give_the_logits_of_transformers() {
+    const TEXT: &str = "Zoë Quillan left Norvik Steel for Oslo in 1999.";
+    let Some(sandbox) = with_hub() else { return };
+    let models = [
+        ("checker", "cross-encoder/nli-MiniLM2-L6-H768", Head::Sequences),
+        ("finder", "dslim/bert-base-NER", Head::Tokens),
+    ];
+    let ours = models.map(|(folder, id, head)| {
+        let classifier =
+            Classifier::load(&Checkpoint::find(id, |_, _| {}).unwrap(), head, &Device::cpu()).unwrap();
+        classifier.save(&sandbox.path(folder)).unwrap();
+        classifier.logits(&[&classifier.text(TEXT).unwrap()]).unwrap().concat()
+    });
+    let theirs: Option<Vec<Vec<f32>>> =
+        python_output(&sandbox, "tests/cli/load_classifiers.py", &[TEXT, "checker", "finder"]);
+    for (ours, theirs) in ours.iter().zip(theirs.iter().flatten()) {
+        assert_close("logits", ours, theirs, 1e-4, 1.0);
+    }
 }
