@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use super::Named;
+use super::whole_name::whole_name;
 use crate::data::cuts_a_word;
 use crate::encoder::{Checkpoint, Classifier, Head};
 use crate::engine::Device;
@@ -61,6 +62,19 @@ fn join_tags<'a>(text: &str, tokens: impl Iterator<Item = (Range<usize>, &'a str
         }
     }
     found.retain(|named| text[named.bytes.clone()].contains(char::is_alphanumeric));
+    for named in &mut found {
+        named.bytes = whole_name(text, named.bytes.clone());
+    }
+    found.dedup_by(|later, earlier| {
+        // As in "Kim Jae-kyu".
+        let rest = &text[earlier.bytes.end..];
+        let is_hyphenated = rest.strip_prefix('-').is_some_and(|rest| rest.starts_with(char::is_lowercase));
+        let is_one = later.bytes.start < earlier.bytes.end + 2 * usize::from(is_hyphenated);
+        if is_one {
+            earlier.bytes.end = later.bytes.end;
+        }
+        is_one
+    });
     found
 }
 

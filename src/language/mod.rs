@@ -7,6 +7,7 @@ mod entity_type;
 mod finder;
 mod names;
 mod sentences;
+mod whole_name;
 mod wording;
 
 use std::ops::Range;

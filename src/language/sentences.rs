@@ -14,7 +14,7 @@ const TITLES: &str = "adm capt cmdr col dr fig ft gen gov hon lt maj messrs mr m
     st vs cf approx e.g i.e";
 /// These may end one.
 const ENDINGS: &str = "al assn ave blvd bros co corp dept etc inc jr ltd plc pty sr univ jan feb aug sept oct nov dec \
-    ariz calif colo conn fla mich minn okla tenn";
+    ala ariz calif colo conn fla ga kan ky md mich minn neb nev okla tenn va vt wis wyo";
 /// After one of those, a sentence begins with one of these.
 const OPENERS: &str = "A After All Although An And As At Before But By For From He Her His However If In It Its Last \
     Meanwhile On Our She Since That The Their There These They This Under We When While With";
@@ -56,7 +56,7 @@ fn unwrap_lines(text: &str) -> String {
     unwrapped
 }
 
-fn is_joining_word(word: &str) -> bool {
+pub fn is_joining_word(word: &str) -> bool {
     word.ends_with(',') || lists("a an and at by for from in of the to with", word)
 }
 
@@ -64,14 +64,19 @@ fn is_joining_word(word: &str) -> bool {
 fn goes_on(piece: &str, rest: &str) -> bool {
     let Some(before) = piece.trim_end_matches(' ').strip_suffix('.') else { return false };
     let word = before.rsplit(|c: char| !c.is_alphanumeric() && c != '.').next().unwrap_or_default();
-    let lowercase = word.to_lowercase();
-    let is_initials =
-        word.split('.').all(|part| part.chars().count() == 1 && part.starts_with(char::is_alphabetic));
     let next = rest.split(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
     let next_is_initial = next.len() == 1 && rest[1..].starts_with('.');
     let opens_sentence = lists(OPENERS, next) && !next_is_initial;
+    is_abbreviation(word) && !opens_sentence
+}
+
+/// Whether a word, which is given without it, takes a full stop.
+pub fn is_abbreviation(word: &str) -> bool {
+    let lowercase = word.to_lowercase();
+    let is_initials =
+        word.split('.').all(|part| part.chars().count() == 1 && part.starts_with(char::is_alphabetic));
     let is_title = lists(TITLES, &lowercase) && word != "no";
-    (is_title || is_initials || lists(ENDINGS, &lowercase)) && !opens_sentence
+    is_title || is_initials || lists(ENDINGS, &lowercase)
 }
 
 /// Whether a word is among those of a list with spaces between them.
