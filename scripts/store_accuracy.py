@@ -56,7 +56,8 @@ def main() -> None:
             print(f"{setting}: {scores}; learn {learned - started:.0f} s, predict {rate:.0f} a second", flush=True)
 
         names = options.file.with_name("pid2name.json")
-        described = ["--relations", names] if names.exists() else []
+        is_described = names.exists() and known[0] in json.loads(names.read_bytes())
+        described = ["--relations", names] if is_described else []
         measure("as learned", train, *described, *options.learn)
         if "--checker" not in options.learn:
             measure("without the checker", "--checker", "none")
