@@ -20,7 +20,7 @@ Record = dict[str, Any]
 SHOTS = 5
 
 
-def read(path: Path) -> list[Record]:
+def read_json(path: Path) -> Any:  # noqa: ANN401
     contents = path.read_bytes()
     return json.loads(gzip.decompress(contents) if path.suffix == ".gz" else contents)
 
@@ -107,7 +107,7 @@ def main() -> None:
     parser.add_argument("--relata", default="relata")
     parser.add_argument("--no-raw-text", action="store_true", help="for entities that the finder does not know")
     options = parser.parse_args()
-    train = read(options.train)
+    train = read_json(options.train)
     scores: dict[str, list[Record]] = {}
 
     with tempfile.TemporaryDirectory() as name:
@@ -128,7 +128,7 @@ def main() -> None:
             drawn = draw(train, seed)
             store = measure("fully annotated", write(folder / "full.jsonl", [sentence for _, sentence in drawn]))
             if not options.no_raw_text:
-                record("raw text", from_raw_text(options.relata, store, read(options.test), folder))
+                record("raw text", from_raw_text(options.relata, store, read_json(options.test), folder))
             measure("one pair marked", write(folder / "pairs.jsonl", [one_pair(*example) for example in drawn]))
         (folder / "relations.json").write_text(json.dumps(only_types(train)))
         measure("statements only", "--relations", folder / "relations.json")

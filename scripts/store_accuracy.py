@@ -6,14 +6,13 @@ usage: python3 scripts/store_accuracy.py FILE [--known 20] [--sentences 50] [--d
 """
 
 import argparse
-import gzip
 import json
 import random
 import tempfile
 import time
 from pathlib import Path
 
-from facts_accuracy import SHOTS, run
+from facts_accuracy import SHOTS, read_json, run
 
 
 def main() -> None:
@@ -26,8 +25,7 @@ def main() -> None:
     parser.add_argument("--draw", type=int, default=1)
     parser.add_argument("--relata", default="relata")
     options = parser.parse_intermixed_args()
-    with (gzip.open if options.file.suffix == ".gz" else open)(options.file, "rb") as file:
-        data = json.load(file)
+    data = read_json(options.file)
     generator = random.Random(options.draw)
     labels = generator.sample(sorted(data), len(data))[: options.known * (1 if options.no_unknown else 2)]
     drawn = {label: generator.sample(data[label], SHOTS + options.sentences) for label in labels}
